@@ -1,0 +1,29 @@
+"""How much of the machine a command may use."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from omopstack.errors import OmopstackError
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`memory` is in bytes. `scratch` is a private folder for spill and unpacked files, which its owner removes."""
+
+    scratch: Path
+    jobs: int = field(default_factory=all_cores)
+    memory: int | None = None
+
+
+def parse_memory(size: str) -> int:
+    """Bytes in a size such as `8GB` or `512 MiB`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([MGT])(i?)B?", size.strip(), re.IGNORECASE)
+    if not match:
+        raise OmopstackError(f"--memory-limit: {size!r} is not a size. Write it like 8GB or 512MB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** ("MGT".index(match[2].upper()) + 2))

@@ -1,0 +1,25 @@
+"""Every random choice of people: a function of the seed and the person's id, never of row order."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def lottery(people: NDArray[np.int64], seed: int, purpose: str) -> NDArray[np.uint64]:
+    """A ticket per person, by the SplitMix64 finaliser. It is a bijection, so different people never tie."""
+    salt = int.from_bytes(hashlib.sha256(f"{seed}:{purpose}".encode()).digest()[:8], "little")
+    z = np.asarray(people, np.int64).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(salt)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def draw_order(people: NDArray[np.int64], seed: int, purpose: str) -> NDArray[np.intp]:
+    """For each row, its person's place in the draw. `draw_order(...) < n` samples n people; samples are nested."""
+    return np.unique(lottery(people, seed, purpose), return_inverse=True)[1]
+
+
+def folds_of(people: NDArray[np.int64], seed: int, count: int = 3) -> NDArray[np.int8]:
+    """A cross-validation fold per row, the same for all rows of a person."""
+    return (draw_order(people, seed, "folds") % count).astype(np.int8)
