@@ -1,0 +1,1 @@
+"""Risk models on plain matrices. Nothing here knows of OMOP or SQL."""
