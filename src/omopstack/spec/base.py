@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 from pydantic.alias_generators import to_camel
 
-_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 _DEVICE = r"(?i)con|prn|aux|nul|com\d|lpt\d"
 
 
@@ -27,7 +27,7 @@ class Strict(BaseModel):
 
 
 def _safe_name(name: str) -> str:
-    if not re.fullmatch(_NAME, name) or re.fullmatch(_DEVICE, name):
+    if not re.fullmatch(NAME_PATTERN, name) or re.fullmatch(_DEVICE, name):
         raise ValueError(
             f"{name[:80]!r} is not safe as a file name. Use up to 64 letters, digits, '_' and '-', "
             "starting with a letter or digit, and no Windows device name such as 'con'"
@@ -35,7 +35,7 @@ def _safe_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, AfterValidator(_safe_name), Field(json_schema_extra={"pattern": _NAME})]
+Name = Annotated[str, AfterValidator(_safe_name), Field(json_schema_extra={"pattern": NAME_PATTERN})]
 Id = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63)]
 Positive = Annotated[int, Field(strict=True, ge=1, lt=2**31)]
 

@@ -23,12 +23,13 @@ Method = Literal[
     "adaptive",
 ]
 JointMethod = Literal["univariate", "stacked", "chain", "multinomial", "gumbel", "probit"]
+Title = Annotated[str, Field(max_length=300)]
 MAX_JOINT_OUTCOMES = 4
 
 
 class CohortSpec(Strict):
     name: Name
-    title: str | None = Field(None, max_length=300)
+    title: Title | None = None
     """What the report calls this cohort. Default: its name."""
     definition: Path | None = None
     """An ATLAS export (.json) or SQL (.sql)."""
@@ -54,15 +55,14 @@ class ForestSettings(Strict):
     min_leaf_size: Positive = 20
 
 
-class Study(Strict):
-    schema_: str | None = Field(None, alias="$schema", exclude=True)
+class Design(Strict):
+    """All of a study but its cohorts."""
+
     version: Literal[1] = 1
     name: Name
     notes: list[Annotated[str, Field(max_length=2000)]] = Field(default_factory=list, max_length=20)
     """Paragraphs for the report's methods section."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**31)] = 1
-    target: CohortSpec
-    outcomes: list[CohortSpec] = Field(min_length=1, max_length=500)
     covariate_settings: CovariateSettings = Field(default_factory=CovariateSettings.default)
     population_settings: PopulationSettings = Field(default_factory=PopulationSettings)
     restrict_plp_data_settings: RestrictSettings = Field(default_factory=RestrictSettings)
@@ -76,10 +76,6 @@ class Study(Strict):
     joint_methods: list[JointMethod] = Field(default=["chain", "multinomial"], min_length=1)
     """The first is the one deployed."""
 
-    @property
-    def cohorts(self) -> list[CohortSpec]:
-        return [self.target, *self.outcomes]
-
     @field_validator("label_budgets")
     @classmethod
     def _ascending(cls, budgets: list[int]) -> list[int]:
@@ -90,19 +86,29 @@ class Study(Strict):
     def _once_each(cls, methods: list[str]) -> list[str]:
         return list(dict.fromkeys(methods))
 
-    @field_validator("joint_outcomes")
-    @classmethod
-    def _known_outcomes(cls, sets: list[list[str]], info: ValidationInfo) -> list[list[str]]:
-        known = [outcome.name for outcome in info.data.get("outcomes", [])]
-        for names in sets:
-            if known and (unknown := [name for name in names if name not in known]):
-                raise ValueError(f"{unknown[0]!r} is not one of the outcomes: {', '.join(known)}")
-            if len(set(names)) != len(names) or not 2 <= len(names) <= MAX_JOINT_OUTCOMES:
-                raise ValueError(f"{names} must list 2 to {MAX_JOINT_OUTCOMES} different outcomes")
-        require_distinct(("+".join(names) for names in sets), "joint sets")
-        return sets
+
+class Study(Design):
+    schema_: str | None = Field(None, alias="$schema", exclude=True)
+    target: CohortSpec
+    outcomes: list[CohortSpec] = Field(min_length=1, max_length=500)
+
+    @property
+    def cohorts(self) -> list[CohortSpec]:
+        return [self.target, *self.outcomes]
 
     @model_validator(mode="after")
-    def _distinct(self) -> Self:
+    def _consistent(self) -> Self:
         require_distinct((cohort.name for cohort in self.cohorts), "cohorts")
+        known = [outcome.name for outcome in self.outcomes]
+        for index, names in enumerate(self.joint_outcomes):
+            place = f"jointOutcomes[{index}]"
+            if unknown := [name for name in names if name not in known]:
+                raise ValueError(f"{place}: {unknown[0]!r} is not one of the outcomes: {', '.join(known)}")
+            if len(set(names)) != len(names) or not 2 <= len(names) <= MAX_JOINT_OUTCOMES:
+                raise ValueError(f"{place} must list 2 to {MAX_JOINT_OUTCOMES} different outcomes")
+            if len(names) > 2 and "gumbel" in self.joint_methods:
+                raise ValueError(
+                    f"{place} lists {len(names)} outcomes, and 'gumbel' takes two. Drop it from jointMethods"
+                )
+        require_distinct(("+".join(names) for names in self.joint_outcomes), "joint sets")
         return self
