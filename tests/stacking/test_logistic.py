@@ -24,7 +24,7 @@ def test_agrees_with_scikit_learn(precision):
     assert fit.coef == pytest.approx([*expected.intercept_, *expected.coef_[0]], abs=1e-7)
 
 
-@pytest.mark.parametrize("offset", [0.0, -25.0, 25.0])
+@pytest.mark.parametrize("offset", [0.0, -25.0, 25.0, 900.0])
 def test_an_intercept_has_the_textbook_value_and_variance(offset):
     fit = fit_logistic(np.ones((100, 1)), np.arange(100) < 20, offset=np.full(100, offset))
     assert fit.coef[0] == pytest.approx(logit(0.2) - offset)
@@ -52,7 +52,7 @@ def test_separation_is_reported_and_usable(threshold):
     y = X[:, 1] > threshold
     fit = fit_logistic(X, y)
     assert not fit.converged
-    assert expit(X @ fit.coef) == pytest.approx(y, abs=1e-6)
+    assert expit(X @ fit.coef) == pytest.approx(1.0 * y, abs=1e-6)
 
 
 def test_a_missing_value_is_refused():

@@ -51,7 +51,7 @@ def fit_logistic(
         precision = np.diag(precision)
 
     def evaluate(coef: np.ndarray, logit: np.ndarray) -> tuple[float, np.ndarray]:
-        lesser_odds = np.exp(-np.abs(logit))
+        lesser_odds = np.exp(-np.minimum(np.abs(logit), 100))  # the floor keeps some curvature
         loss = np.log1p(lesser_odds).sum() + ((logit > 0) - labels) @ logit
         return float(loss + (coef - mean) @ precision @ (coef - mean) / 2), lesser_odds
 
@@ -72,7 +72,9 @@ def fit_logistic(
             if reach < 0.1:
                 return LogisticFit(coef + step, covariance, True, evaluate(coef + step, logit + change)[0])
             break
-        for size in 0.5 ** np.arange(MAX_HALVINGS):
+        # Where risks are near 0 or 1 the loss is almost straight, and a whole step would be astronomical.
+        longest = min(1, np.abs(logit).max(initial=10) / reach)
+        for size in longest * 0.5 ** np.arange(MAX_HALVINGS):
             trial_coef, trial_logit = coef + size * step, logit + size * change
             trial, lesser_odds = evaluate(trial_coef, trial_logit)
             if trial < objective:
