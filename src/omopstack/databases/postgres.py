@@ -1,0 +1,238 @@
+"""PostgreSQL: one read-only snapshot, with results moved in bulk by COPY."""
+
+import os
+import selectors
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+import psycopg
+import pyarrow as pa
+import sqlalchemy
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
+from pyarrow import csv
+
+from omopstack.databases.engine import Dialect, Frames, SchemaCatalogue
+from omopstack.databases.sqltext import fill, load_sql, quote
+from omopstack.errors import OmopstackError
+
+_BATCH_BYTES = 16_000_000
+_ARROW_TYPES = {
+    psycopg.postgres.types[name].oid: arrow
+    for names, arrow in [
+        ("int2 int4 int8", pa.int64()),
+        ("float4 float8 numeric", pa.float64()),
+        ("bool", pa.bool_()),
+        ("date", pa.date32()),
+        ("timestamp", pa.timestamp("us")),
+        ("timestamptz", pa.timestamp("us", "UTC")),
+    ]
+    for name in names.split()
+}
+_REMEDIES = {
+    "25006": "Nothing may be written to a source database.",
+    "42501": "Ask for SELECT on the table, and USAGE on its schema.",
+    "57014": "If the server's statement_timeout did this, ask for a longer one.",
+}
+_LOST = "Run the same command again once the server can be reached."
+
+
+@contextmanager
+def open_postgres(name: str, source: str) -> Iterator[tuple["Postgres", SchemaCatalogue]]:
+    with _log_in(name, source) as pooled:
+        engine = Postgres(name, pooled.connection.driver_connection)
+        try:
+            with engine.translated():
+                default, rows = engine.begin()
+            yield engine, SchemaCatalogue(name, default, rows)
+        finally:
+            pooled.invalidate()  # Closes without a ROLLBACK, which a dropped connection would fail.
+
+
+def _log_in(name: str, source: str) -> sqlalchemy.Connection:
+    """Errors are raised outside any `except`, so that the driver's, which may quote the URL, are not chained."""
+    url = None
+    with suppress(sqlalchemy.exc.ArgumentError, ValueError):
+        url = sqlalchemy.make_url(source).set(drivername="postgresql+psycopg")
+    if url is None or source.count("@") > 1:
+        raise OmopstackError(
+            f"{name}: source is not a valid URL. Write it like postgresql://user@host:5432/database, with %40 for "
+            "an @ in the user's name, and put the password in PGPASSWORD or ~/.pgpass."
+        )
+    defaults = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "20"), "application_name": "omopstack"}
+    try:
+        url = url.update_query_dict({key: value for key, value in defaults.items() if key not in url.query})
+        options = {"client_encoding": "utf8", "prepare_threshold": None}
+        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=options).connect()
+    except (sqlalchemy.exc.SQLAlchemyError, psycopg.Error, ValueError) as error:
+        reason = " ".join(str(getattr(error, "orig", error)).split())
+    for secret in (url.password, *url.normalized_query.get("password", ()), os.environ.get("PGPASSWORD")):
+        reason = reason.replace(secret, "***") if secret else reason
+    raise OmopstackError(
+        f"{name}: cannot connect to PostgreSQL ({reason}). Check the host, port, database and user in source, "
+        "and the password in PGPASSWORD or ~/.pgpass."
+    )
+
+
+class Postgres:
+    dialect: Dialect = "postgresql"
+
+    def __init__(self, name: str, connection: Any) -> None:
+        self._name = name
+        self._connection: psycopg.Connection = connection
+        self._lock = threading.RLock()
+        self._busy = False
+        self._hash_joins = False
+
+    def begin(self) -> tuple[str, list[Any]]:
+        """Takes the snapshot, and gives the connection's own schema and every column in the catalogue."""
+        self._connection.rollback()
+        self._connection.autocommit = True
+        self._connection.execute(load_sql("databases/postgresql_session"))
+        [(default,)] = self._connection.execute("SELECT current_schema()")
+        return default or "public", self._connection.execute(load_sql("databases/postgresql_columns")).fetchall()
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            reason = " ".join((error.diag.message_primary or str(error)).split())
+            if self._connection.closed or (error.sqlstate or "").startswith(("08", "57P", "25P03")):
+                problem = f"the connection to PostgreSQL was lost ({reason}). {_LOST}"
+            else:
+                problem = f"PostgreSQL says: {reason}. {_REMEDIES.get(error.sqlstate or '', '')}".rstrip()
+            raise OmopstackError(f"{self._name}: {problem}") from None
+        except pa.ArrowInvalid as error:
+            raise OmopstackError(f"{self._name}: a value cannot be read ({error}). Correct it at its source.") from None
+
+    @contextmanager
+    def hash_joins(self) -> Iterator[None]:
+        with self._lock:
+            before, self._hash_joins = self._hash_joins, True
+            try:
+                yield
+            finally:
+                self._hash_joins = before
+
+    def columns(self, sql: str) -> dict[str, pl.DataType]:
+        with self._query():
+            return dict(pl.DataFrame(self._describe(sql).empty_table()).schema)
+
+    def batches(self, sql: str, frames: Frames) -> Generator[pl.DataFrame]:
+        with self._query():
+            schema = self._describe(_with_frames(sql, {name: frame.clear() for name, frame in frames.items()}))
+            pending, sent = bytearray(), False
+            for rows in self._copy(_with_frames(sql, frames)):
+                pending += rows
+                if len(pending) >= _BATCH_BYTES:
+                    yield _parse(pending, schema)
+                    pending, sent = bytearray(), True
+            if pending or not sent:
+                yield _parse(pending, schema)
+
+    @contextmanager
+    def _query(self) -> Iterator[None]:
+        """Rolling back to the savepoint keeps the snapshot after an error, and undoes any setting a query changed."""
+        with self._lock, self.translated():
+            if self._busy:
+                raise RuntimeError("Finish or close one stream before the next query.")
+            if self._hash_joins:
+                self._connection.execute("SET LOCAL enable_nestloop = off")
+            self._busy = True
+            try:
+                yield
+            finally:
+                self._busy = False
+                with suppress(psycopg.Error):
+                    self._abandon()
+                    self._connection.execute("ROLLBACK TO SAVEPOINT unchanged")
+
+    def _describe(self, sql: str) -> pa.Schema:
+        """Preparing also refuses anything but one statement."""
+        pgconn = self._connection.pgconn
+        _checked(pgconn.prepare(b"", sql.encode()))
+        result = _checked(pgconn.describe_prepared(b""))
+        return pa.schema(
+            ((result.fname(i) or b"").decode(), _ARROW_TYPES.get(result.ftype(i), pa.string()))
+            for i in range(result.nfields)
+        )
+
+    def _copy(self, sql: str) -> Iterator[bytes]:
+        self._connection.pgconn.send_query_params(f"COPY (\n{sql}\n) TO STDOUT (FORMAT csv)".encode(), None)
+        return self._receive()
+
+    def _receive(self) -> Iterator[bytes]:
+        """Whole rows, as many at a time as have arrived. libpq hands over one per call, so the loop over them is in C."""
+        pgconn = self._connection.pgconn
+        next_row = map(itemgetter(1), map(pgconn.get_copy_data, repeat(1))).__next__
+        with selectors.DefaultSelector() as selector:
+            selector.register(pgconn.socket, selectors.EVENT_READ)
+            while True:
+                unsent = pgconn.flush()
+                pgconn.consume_input()
+                if pgconn.is_busy():
+                    selector.select(0.001 if unsent else 0.1)
+                elif (result := pgconn.get_result()) is None:
+                    return
+                elif result.status != ExecStatus.COPY_OUT:
+                    _checked(result)
+                elif rows := b"".join(iter(next_row, b"")):
+                    yield rows
+                elif not pgconn.is_busy():
+                    selector.select(0.01)
+
+    def _abandon(self) -> None:
+        """Stops a query that is still running, and reads what is left of its answer."""
+        if self._connection.info.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
+            self._connection.cancel_safe()
+        while self._connection.info.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
+            with suppress(psycopg.Error):
+                for _ in self._receive():
+                    pass
+
+
+def _checked(result: PGresult) -> PGresult:
+    if result.status == ExecStatus.FATAL_ERROR:
+        raise psycopg.errors.error_from_result(result)
+    return result
+
+
+def _with_frames(sql: str, frames: Frames) -> str:
+    """COPY takes no parameters, so a frame is written as arrays of numbers and dates."""
+    relations = {}
+    for name, frame in frames.items():
+        arrays = ", ".join(f"unnest({_array(column)}) AS {quote(column.name)}" for column in frame)
+        relations[name] = f"(SELECT {arrays})"
+    return fill(sql, relations.get)
+
+
+def _array(column: pl.Series) -> str:
+    if not (column.dtype.is_integer() or column.dtype == pl.Date):
+        raise TypeError(f"The column {column.name} is {column.dtype}; only integers and dates can be sent.")
+    kind = "DATE" if column.dtype == pl.Date else "INTEGER" if column.dtype == pl.Int32 else "BIGINT"
+    return f"CAST('{{{column.cast(pl.String).fill_null('NULL').str.join(',').item()}}}' AS {kind}[])"
+
+
+def _parse(rows: bytearray, schema: pa.Schema) -> pl.DataFrame:
+    if not rows:
+        return pl.DataFrame(schema.empty_table())
+    table = csv.read_csv(
+        pa.BufferReader(rows),
+        csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=len(rows) + 1),
+        csv.ParseOptions(ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types=schema,
+            null_values=[""],
+            true_values=["t"],
+            false_values=["f"],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    return pl.DataFrame(table)
