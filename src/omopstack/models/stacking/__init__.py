@@ -1,0 +1,20 @@
+"""Ways to combine base models at a new site, on plain log-odds or as a scikit-learn estimator."""
+
+from omopstack.models.stacking.combiners import Combiner, LinearCombiner
+from omopstack.models.stacking.estimator import Stacker
+from omopstack.models.stacking.methods import LABEL_FREE, METHODS, fit_combiner
+from omopstack.models.stacking.sample import MIN_LASSO_EVENTS, NotEstimable, Patients, Source, StackSettings
+
+__all__ = [
+    "LABEL_FREE",
+    "METHODS",
+    "MIN_LASSO_EVENTS",
+    "Combiner",
+    "LinearCombiner",
+    "NotEstimable",
+    "Patients",
+    "Source",
+    "StackSettings",
+    "Stacker",
+    "fit_combiner",
+]

@@ -1,0 +1,196 @@
+"""Stacking as a scikit-learn estimator."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from omopstack.models.inputs import as_labels, as_people, as_vector
+from omopstack.models.stacking.bases import Base, Table
+from omopstack.models.stacking.combiners import LinearCombiner
+from omopstack.models.stacking.methods import LABEL_FREE, check_method, fit_combiner
+from omopstack.models.stacking.sample import Patients, StackSettings
+from omopstack.sampling import folds_of
+
+COLLAPSED = ("coef_", "intercept_", "age_coef_", "sex_coef_")
+
+
+class Stacker(ClassifierMixin, BaseEstimator):
+    """Combines classifiers fitted at other sites, using this site's sample, however few its labels.
+
+    Parameters
+    ----------
+    base_models : list or dict of fitted binary classifiers
+        They are never refitted, and stay fitted in a clone.
+    method : str, default "adaptive"
+        One of `METHODS`.
+    trees, min_leaf_size : int
+        The size of a forest, and the fewest people in a leaf.
+    random_state : int, RandomState or None, default 0
+        Decides folds and bootstrap samples.
+
+    Attributes
+    ----------
+    combiner_ : the fitted stack; most have `weights`, one per base model
+    missing_features_ : names of the columns that a base model uses and X lacks, which count as zero
+    coef_, intercept_, age_coef_, sex_coef_ : the whole stack as one logistic model on X, age and sex
+        Only for "custom", and for "adaptive" and "fusion_logit" with linear base models.
+    """
+
+    def __init__(
+        self,
+        base_models: Any = (),
+        method: str = "adaptive",
+        *,
+        trees: int = 100,
+        min_leaf_size: int = 20,
+        random_state: Any = 0,
+    ) -> None:
+        self.base_models = base_models
+        self.method = method
+        self.trees = trees
+        self.min_leaf_size = min_leaf_size
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, age: Any = None, sex: Any = None, groups: Any = None) -> Self:
+        """`age` is in years and `sex` is 1 for female. Rows of one of `groups` share a fold."""
+        check_method(self.method)
+        state = self.random_state
+        seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
+        settings = StackSettings(seed, self.trees, self.min_leaf_size)
+        table = Table(X, None)
+        validate_data(self, table.data, skip_check_array=True)
+        self._bases = self._bind(table)
+        self.missing_features_ = self._report_missing(table, [], [])
+        self.classes_, events = self._labels(y, table.rows)
+
+        folds = None if groups is None else folds_of(as_people(groups, table.rows), seed)
+        sample = self._patients(table, age, sex, folds)
+        if self.method == "custom":
+            table.require(np.ones(table.width))
+        means = table.design.column_sums() / table.rows if table.rows else None
+        sources = [base.source(table, means) for base in self._bases]
+        self.combiner_ = fit_combiner(self.method, sample, events, sources, settings)
+        self._collapse(table)
+        return self
+
+    def decision_function(self, X: Any, age: Any = None, sex: Any = None) -> np.ndarray:
+        """The log-odds of the second of `classes_`."""
+        risk_or_logit, is_logit = self._score(X, age, sex)
+        return risk_or_logit if is_logit else logit(np.clip(risk_or_logit, np.finfo(float).tiny, 1 - 2**-53))
+
+    def predict_proba(self, X: Any, age: Any = None, sex: Any = None) -> np.ndarray:
+        risk_or_logit, is_logit = self._score(X, age, sex)
+        risk = expit(risk_or_logit) if is_logit else risk_or_logit
+        return np.column_stack([1 - risk, risk])
+
+    def predict(self, X: Any, age: Any = None, sex: Any = None) -> np.ndarray:
+        second = self.decision_function(X, age, sex) > 0
+        return self.classes_[second.astype(np.intp)]
+
+    def _score(self, X: Any, age: Any, sex: Any) -> tuple[np.ndarray, bool]:
+        """Log-odds from a linear stack and risks from any other, and which of the two they are."""
+        check_is_fitted(self, "combiner_")
+        names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        table, combiner = Table(X, names), self.combiner_
+        if names is None or not table.named:
+            validate_data(self, table.data, reset=False, skip_check_array=True)
+        local_names = []
+        if isinstance(combiner, LinearCombiner) and combiner.local is not None:
+            local_names = [names[place] for place in np.flatnonzero(combiner.local)] if names else []
+            local = table.moved(combiner.local, names)
+            table.require(local)
+            combiner = replace(combiner, local=local)
+        if names is not None and (table.places(names) < 0).all():
+            raise ValueError(f"X has none of the columns that the stack was fitted on, such as {names[0]!r}.")
+        self._report_missing(table, local_names, self.missing_features_)
+        patients = self._patients(table, age, sex)
+        if isinstance(combiner, LinearCombiner):
+            return combiner.logit(patients), True
+        return combiner.risk(patients), False
+
+    def _bind(self, table: Table) -> list[Base]:
+        if self.method == "custom":
+            return []
+        models = self.base_models
+        if isinstance(models, Mapping):
+            models = list(models.values())
+        if not isinstance(models, list | tuple):
+            raise ValueError(f"base_models must be a list of fitted classifiers, not a {type(models).__name__}.")
+        bases = [Base(model, number, table) for number, model in enumerate(models)]
+        if self.method in LABEL_FREE and not all(base.gives_risks for base in bases):
+            raise ValueError(f"'{self.method}' averages risks, so each base model needs predict_proba.")
+        return bases
+
+    def _labels(self, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """The two classes, and y as 0 and 1. A sample with fewer than two classes takes them from the base models."""
+        known = [np.asarray(base.classes) for base in self._bases if base.classes is not None]
+        if any(classes.tolist() != known[0].tolist() for classes in known):
+            raise ValueError("The base models have different classes; fit them all on the same two labels.")
+        classes = known[0] if known else np.array([0, 1])
+        if y is None:
+            return classes, None
+        labels = column_or_1d(y, warn=True)
+        found = set(labels.tolist())
+        if len(found) > 1:
+            own, events = as_labels(labels, rows)
+            if not known:
+                return own, events
+        if not found <= set(classes.tolist()):
+            raise ValueError(
+                f"y has the class {(found - set(classes.tolist())).pop()!r}, not one of {classes.tolist()}."
+            )
+        return classes, as_vector(labels == classes[1], "y", rows)
+
+    def _patients(self, table: Table, age: Any, sex: Any, folds: np.ndarray | None = None) -> Patients:
+        age = None if age is None else as_vector(age, "age", table.rows)
+        sex = None if sex is None else as_vector(sex, "sex", table.rows)
+        if sex is not None and not np.isin(sex, (0, 1)).all():
+            raise ValueError("sex must be 1 for female and 0 otherwise.")
+        logits = np.reshape([base.logit(table) for base in self._bases], (len(self._bases), table.rows)).T
+        return Patients(logits, age, sex, table.design, folds=folds)
+
+    def _report_missing(self, table: Table, local: list[str], reported: list[str]) -> list[str]:
+        used = {name for base in self._bases for name in base.used()}.union(local)
+        missing = sorted(used.difference(table.names or [], reported))
+        if missing:
+            listed = ", ".join(missing[:5]) + (", ..." if len(missing) > 5 else "")
+            message = f"X lacks {len(missing)} of the columns that the models use, which count as zero: {listed}"
+            warnings.warn(message, stacklevel=3)
+        return missing
+
+    def _collapse(self, table: Table) -> None:
+        for name in COLLAPSED:
+            vars(self).pop(name, None)
+        stack = self.combiner_
+        linear = [(base.coef, base) for base in self._bases if base.coef is not None]
+        if not isinstance(stack, LinearCombiner) or len(linear) < len(self._bases):
+            return
+        coef, intercept = np.zeros(table.width) if stack.local is None else stack.local.copy(), stack.intercept
+        for weight, (own, base) in zip(stack.weights, linear, strict=True):
+            coef += weight * table.moved(own, base.names)
+            intercept += weight * base.intercept
+        self.coef_, self.intercept_ = coef[None, :], np.array([intercept])
+        self.age_coef_, self.sex_coef_ = stack.age, stack.sex
+
+    def __sklearn_clone__(self) -> Self:
+        bare = copy.copy(self)
+        bare.base_models = ()
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin.base_models = self.base_models
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        tags.target_tags.required = False
+        return tags
