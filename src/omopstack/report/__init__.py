@@ -1,0 +1,1 @@
+"""Turns outboxes into one page and three tables. Knows nothing of databases or of fitting."""
