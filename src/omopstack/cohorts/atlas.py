@@ -1,0 +1,104 @@
+"""An ATLAS export, checked for what Circe would pass over in silence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omopstack.cohorts import ohdsi
+from omopstack.cohorts.script import DefinitionError
+from omopstack.spec.reading import parse_json, read_json
+
+MAX_CRITERIA = 1_000
+_LIMITS = ("PrimaryCriteriaLimit", "QualifiedLimit", "ExpressionLimit")
+
+
+@dataclass(frozen=True)
+class ConceptSet:
+    name: str
+    listed: frozenset[int]
+    with_descendants: frozenset[int]
+    query: str | None
+    """Its concepts, for a set that may have none: one that excludes some or lists none."""
+
+
+@dataclass(frozen=True)
+class Atlas:
+    sql: str
+    concept_sets: tuple[ConceptSet, ...]
+    """Those that a criterion uses."""
+    nested_tables: frozenset[str]
+    """The tables of criteria that have criteria of their own, which Circe joins by row id."""
+
+
+def read_atlas(path: Path) -> Atlas:
+    expression = _unwrapped(read_json(path), path)
+    fields = list(_fields(expression, "$"))
+    _check_size(expression)
+    sql = ohdsi.cohort_script(expression)
+    if not expression["PrimaryCriteria"].get("CriteriaList"):
+        raise DefinitionError("$.PrimaryCriteria.CriteriaList: is empty. Add an entry event in ATLAS")
+    sets = {str(each.get("id") or 0): each for each in expression.get("ConceptSets") or []}
+    used = set()
+    for place, key, value in fields:
+        if key.lower() == "codesetid" and key != "CodesetId":
+            raise DefinitionError(f"{place}: would be ignored, and every record would match. Write CodesetId")
+        if key.endswith(("CodesetId", "SourceConcept")) and isinstance(value, int | str):
+            if str(value) not in sets:
+                raise DefinitionError(f"{place}: no concept set has the id {value}. Choose the set again in ATLAS")
+            used.add(str(value))
+        if key in _LIMITS and str(value.get("Type", "First")).lower() not in ("first", "last", "all"):
+            raise DefinitionError(f"{place}.Type: must be First, Last or All")
+        if key == "concept" and not str(value.get("CONCEPT_ID")).isdecimal():
+            raise DefinitionError(f"{place}.CONCEPT_ID: is missing or not a concept's id. Export it from ATLAS again")
+    nested = {key for _, key, value in fields if isinstance(value, dict) and value.get("CorrelatedCriteria")}
+    tables = ("".join(f"_{c.lower()}" if c.isupper() else c for c in key)[1:] for key in nested)
+    return Atlas(sql, tuple(_concept_set(sets[key]) for key in sorted(used)), frozenset(tables))
+
+
+def _unwrapped(document: Any, path: Path) -> dict[str, Any]:
+    """WebAPI wraps the expression, as an object or as a string of JSON."""
+    if isinstance(document, dict) and "PrimaryCriteria" not in document:
+        document = document.get("expression")
+    if isinstance(document, str):
+        document = parse_json(document, path)
+    if not isinstance(document, dict) or "PrimaryCriteria" not in document:
+        raise DefinitionError(
+            "is not an ATLAS cohort definition, as it has no PrimaryCriteria. "
+            "In ATLAS, open the cohort and copy Export > JSON"
+        )
+    return document
+
+
+def _fields(value: Any, place: str) -> Iterator[tuple[str, str, Any]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _fields(item, f"{place}[{index}]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield f"{place}.{key[:80]}", key, item
+            yield from _fields(item, f"{place}.{key[:80]}")
+
+
+def _check_size(expression: dict[str, Any]) -> None:
+    """Circe writes the entry events out again for each of the additional criteria."""
+
+    def criteria(part: Any) -> int:
+        lists = (value for _, key, value in _fields(part, "") if key.endswith(("CriteriaList", "Groups", "Rules")))
+        return sum(len(value) for value in lists if isinstance(value, list))
+
+    repeated = criteria(expression["PrimaryCriteria"]) * criteria(expression.get("AdditionalCriteria"))
+    if criteria(expression) + repeated > MAX_CRITERIA:
+        raise DefinitionError(f"has over {MAX_CRITERIA:,} criteria. Generate it in ATLAS, and give its cohortId")
+
+
+def _concept_set(entry: dict[str, Any]) -> ConceptSet:
+    items = entry["expression"]["items"]
+    ids = [(int(item["concept"]["CONCEPT_ID"]), item) for item in items]
+    may_be_empty = not items or any(item.get("isExcluded") for item in items)
+    return ConceptSet(
+        name=str(entry.get("name") or entry.get("id"))[:80],
+        listed=frozenset(concept for concept, item in ids if not item.get("isExcluded")),
+        with_descendants=frozenset(concept for concept, item in ids if item.get("includeDescendants")),
+        query=ohdsi.concept_set_query(entry["expression"]) if may_be_empty else None,
+    )
