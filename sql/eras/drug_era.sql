@@ -33,7 +33,7 @@ span AS (
 ),
 spaced AS (
     SELECT
-        span.*,
+        person_id, drug_concept_id, start_date, end_date,
         start_date - max(end_date) OVER (
             PARTITION BY person_id, drug_concept_id ORDER BY start_date, end_date
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
@@ -42,7 +42,7 @@ spaced AS (
 ),
 numbered AS (
     SELECT
-        spaced.*,
+        person_id, drug_concept_id, start_date, end_date, gap,
         sum(CASE WHEN gap <= 30 THEN 0 ELSE 1 END) OVER (
             PARTITION BY person_id, drug_concept_id ORDER BY start_date, end_date
         ) AS era
