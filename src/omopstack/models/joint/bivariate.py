@@ -35,7 +35,7 @@ def draw_pair(design: Floats, Y: Outcomes, draws: int, random: np.random.Generat
         bend = np.eye(len(mode))
 
     def remainder(x: Floats) -> tuple[float, Floats]:
-        value, gradient = density.at(mode + root @ x)
+        value, gradient = density.at(mode + root @ x, rough=True)
         return value - slope @ x + x @ bend @ x / 2, gradient @ root - slope + bend @ x
 
     points = mode + sample(remainder, len(mode), draws, random) @ root
@@ -54,9 +54,9 @@ class _Density:
     signs: Floats
     weights: Floats
 
-    def at(self, point: Floats) -> tuple[float, Floats]:
-        """The value and the gradient."""
-        rows, coef, z = _Rows(self, point), point[:-1], point[-1]
+    def at(self, point: Floats, rough: bool = False) -> tuple[float, Floats]:
+        """The value and the gradient. `rough` is accurate enough for sampling, but not for finding the mode."""
+        rows, coef, z = _Rows(self, point, rough), point[:-1], point[-1]
         # A uniform rho has the density 1 / cosh(z)^2 in z.
         value = self.weights @ np.log(rows.risk) - coef @ coef / (2 * PRIOR_VARIANCE) - 2 * np.logaddexp(z, -z)
         slopes = ((rows.by_limit * self.weights) @ self.columns.T).ravel() - coef / PRIOR_VARIANCE
@@ -94,7 +94,7 @@ class _Density:
 class _Rows:
     """Each row's likelihood at a point, and the derivatives of its log by the two linear predictors and by rho."""
 
-    def __init__(self, density: _Density, point: Floats) -> None:
+    def __init__(self, density: _Density, point: Floats, rough: bool = False) -> None:
         signs = density.signs
         self.rho = float(_correlation(point[-1]))
         self.variance = 1 - self.rho**2
@@ -102,7 +102,12 @@ class _Rows:
         a, b = self.limits
         agreement = signs[0] * signs[1]
         independent = ndtr(signs[0] * a) * ndtr(signs[1] * b)
-        exact = independent + agreement * indicator_covariance(a, b, self.rho)
+        exact = independent + agreement * indicator_covariance(a, b, self.rho, rough)
+        if rough:
+            # Where the two terms nearly cancel, or are tiny, single precision leaves too few digits.
+            delicate = np.flatnonzero(exact < 0.01 * independent + 1e-20)
+            covariance = indicator_covariance(a[delicate], b[delicate], self.rho) if len(delicate) else 0
+            exact[delicate] = independent[delicate] + agreement[delicate] * covariance
         # Below this floor the sum above is rounding error, and the likelihood is taken as flat.
         floor = 1e-12 * independent + 1e-300
         self.risk = np.maximum(exact, floor)

@@ -59,6 +59,6 @@ def independent_cells(without: Floats, with_: Floats) -> Floats:
 
 
 def shift_pair(cells: Floats, covariance: Floats) -> Floats:
-    """The four cells of two independent outcomes, given this covariance, or the nearest that each row's margins allow."""
+    """The four cells of two independent outcomes, given this covariance or the nearest that the margins allow."""
     allowed = np.clip(covariance, -np.minimum(cells[:, 0], cells[:, 3]), np.minimum(cells[:, 1], cells[:, 2]))
     return cells + allowed[:, None] * np.array([1, -1, -1, 1])

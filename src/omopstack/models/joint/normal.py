@@ -12,8 +12,11 @@ FAR = 20.0  # standard deviations beyond which nothing changes that matters
 BLOCK = 8192  # rows that fit the processor's cache
 
 
-def indicator_covariance(a: Floats, b: Floats, rho: float) -> Floats:
-    """P(A < a, B < b) - P(A < a) P(B < b) at correlation rho: the integral of the density from correlation 0 to rho."""
+def indicator_covariance(a: Floats, b: Floats, rho: float, rough: bool = False) -> Floats:
+    """P(A < a, B < b) - P(A < a) P(B < b) at correlation rho: the integral of the density from correlation 0 to rho.
+
+    `rough` sums in single precision, which is several times faster and good to about six digits.
+    """
     count = next((count for largest, count in NODES if abs(rho) <= largest), None)
     if count is None:
         return _by_owens_t(a, b, rho) - ndtr(a) * ndtr(b)
@@ -21,9 +24,15 @@ def indicator_covariance(a: Floats, b: Floats, rho: float) -> Floats:
     angle = np.arcsin(rho)
     sines = np.sin(angle * nodes)
     factors = np.column_stack([sines, np.full(count, -0.5)]) / (1 - sines**2)[:, None]
-    terms = np.array([a * b, a * a + b * b])
-    sums = [weights @ np.exp(factors @ terms[:, first : first + BLOCK]) for first in range(0, len(a), BLOCK)]
-    return np.concatenate(sums) * (angle / (2 * np.pi))
+    kind = np.float32 if rough else np.float64
+    terms, factors, weights = np.array([a * b, a * a + b * b], kind), factors.astype(kind), weights.astype(kind)
+    sums = np.empty(len(a))
+    for first in range(0, len(a), BLOCK):
+        exponents = factors @ terms[:, first : first + BLOCK]
+        if rough:
+            np.maximum(exponents, -70, out=exponents)  # underflow is slow
+        sums[first : first + BLOCK] = weights @ np.exp(exponents, out=exponents)
+    return sums * (angle / (2 * np.pi))
 
 
 def orthant_risks(limits: Floats, correlation: Floats) -> Floats:

@@ -10,7 +10,7 @@ import polars as pl
 from omopstack.models.joint.cells import Floats
 
 CHAINS = 4
-WARM_UP = 25  # moves per chain, and per trial of a number of steps
+WARM_UP = 20  # moves that try out a number of steps; each chain discards half as many
 MAX_STEPS = 16
 DIVERGENT = 100.0  # a change of energy that only a failed trajectory shows
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag, pinvh
 
 from omopstack.models.joint.cells import Floats
+from omopstack.models.logistic import _pseudo_inverse
 
 MAX_STEPS = 60
 BLOCK = 2**18  # numbers held at once while summing the Hessian
@@ -27,7 +27,8 @@ def class_risks(log_ratios: Floats) -> Floats:
     scores = np.vstack([np.zeros(log_ratios.shape[1]), log_ratios])
     scores -= scores.max(axis=0)
     np.exp(scores, out=scores)
-    return scores / scores.sum(axis=0)
+    scores *= 1 / scores.sum(axis=0)
+    return scores
 
 
 def fit_softmax(
@@ -38,23 +39,24 @@ def fit_softmax(
     start: Floats | None = None,
 ) -> SoftmaxFit:
     """The mode under independent normal priors. Each design is columns by people; `offset` is classes by people."""
-    people = np.arange(len(classes))
-    edges = np.cumsum([len(design) for design in designs])[:-1]
+    occurred = classes * len(classes) + np.arange(len(classes))
+    ends = np.cumsum([len(design) for design in designs])
+    spans = [slice(end - len(design), end) for design, end in zip(designs, ends, strict=True)]
     observed = np.concatenate([design @ (classes == number) for number, design in enumerate(designs, 1)])
 
     def predictors(coef: Floats) -> Floats:
-        return np.array([part @ design for part, design in zip(np.split(coef, edges), designs, strict=True)])
+        return np.array([np.dot(coef[span], design) for span, design in zip(spans, designs, strict=True)])
 
     def evaluate(coef: Floats) -> tuple[float, Floats]:
         risks = class_risks(predictors(coef) + offset)
-        return precision @ coef**2 / 2 - np.log(risks[classes, people] + 1e-300).sum(), risks[1:]
+        return precision @ coef**2 / 2 - np.log(risks.take(occurred) + 1e-300).sum(), risks[1:]
 
     coef = np.zeros(len(precision)) if start is None else start
     loss, risks = evaluate(coef)
     for _ in range(MAX_STEPS):
         expected = np.concatenate([design @ risk for design, risk in zip(designs, risks, strict=True)])
         gradient = observed - expected - precision * coef
-        covariance = _invert(_information(designs, risks) + np.diag(precision))
+        covariance = _pseudo_inverse(_information(designs, risks, spans) + np.diag(precision))
         step = covariance @ gradient
         reach = np.abs(predictors(step)).max()
         # Under separation the gain vanishes too, but the steps stay long.
@@ -70,20 +72,15 @@ def fit_softmax(
     return SoftmaxFit(coef, covariance, False)
 
 
-def _information(designs: Sequence[Floats], risks: Floats) -> Floats:
-    width = sum(len(design) for design in designs)
+def _information(designs: Sequence[Floats], risks: Floats, spans: Sequence[slice]) -> Floats:
+    width = spans[-1].stop
     total = np.zeros((width, width))
     rows = max(BLOCK // width, 256)
     for first in range(0, risks.shape[1], rows):
-        parts = [design[:, first : first + rows] for design in designs]
-        weighted = [part * risk for part, risk in zip(parts, risks[:, first : first + rows], strict=True)]
-        stacked = np.vstack(weighted)
-        total += block_diag(*(part @ other.T for part, other in zip(parts, weighted, strict=True)))
-        total -= stacked @ stacked.T
+        block = slice(first, first + rows)
+        weighted = np.empty((width, len(risks[0, block])))
+        for design, risk, span in zip(designs, risks, spans, strict=True):
+            np.multiply(design[:, block], risk[block], out=weighted[span])
+            total[span, span] += design[:, block] @ weighted[span].T
+        total -= weighted @ weighted.T
     return total
-
-
-def _invert(information: Floats) -> Floats:
-    scale = np.maximum(np.diag(information), 1e-100) ** -0.5
-    scales = np.outer(scale, scale)
-    return pinvh(information * scales) * scales
