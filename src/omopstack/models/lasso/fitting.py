@@ -1,7 +1,6 @@
 """One lasso on some rows of a design: choose the columns, choose the penalty, fit."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,17 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from omopstack.models.inputs import as_people, as_vector
 from omopstack.models.lasso import columns as rules
 from omopstack.models.lasso.design import Design, number_people
-from omopstack.models.lasso.packed import Floats, Indices
+from omopstack.models.lasso.packed import Floats
+from omopstack.models.lasso.path import cross_validate
 from omopstack.models.lasso.settings import LassoSettings
-from omopstack.models.lasso.solver import Problem
+from omopstack.models.lasso.solver import Goal, Problem
 from omopstack.sampling import folds_of, lottery
 
 FOLDS = 3
-PATH = 0.7 ** np.arange(1, 27)  # shares of the smallest penalty that keeps nothing, down to 1 in 10,000
-FOLD_LOOSENESS = 2000  # folds only rank penalties, so their tolerance is this many times wider
-FOLD_SLACK = 0.05
-CLEAR_RISE = 3.0  # in summed log loss
-PATIENCE = 3
 DEFAULTS = LassoSettings()
 
 
@@ -43,16 +38,6 @@ class LassoFit:
     held_out_losses: Floats
     converged: bool
     merged: dict[int, int]
-
-
-class _Point(NamedTuple):
-    """The folds' models at one penalty."""
-
-    penalty: float
-    loss: float
-    out_of_fold: Floats
-    mean_coef: Floats
-    converged: bool
 
 
 def fit_lasso(
@@ -99,68 +84,18 @@ def fit_lasso(
     scales = tally.largest[columns]
     costs = scales if settings.penalty is None else np.ones(len(columns))
     problem = Problem(design.take(rows, columns), y, offset, folds, scales, costs, settings.fit_intercept)
+    out_of_fold: Floats | None
     if settings.penalty is None:
-        path, chosen = _cross_validate(problem, person, settings)
-        penalty, converged = chosen.penalty, chosen.converged
-        out_of_fold: Floats | None = chosen.out_of_fold
-        if chosen.mean_coef[:-1].any():
-            problem.lanes[0].coef = chosen.mean_coef
-            problem.evaluate()
-        del problem.lanes[1:]
+        path, (penalty, _, out_of_fold, _, converged) = cross_validate(problem, person, settings)
     else:
-        path, penalty, converged, out_of_fold = [], float(settings.penalty), True, None
-    converged &= problem.solve(problem.lanes, penalty, settings.tolerance)
-    if len(problem.lanes) > 1:
-        out_of_fold = problem.held_out
+        path, penalty = [], float(settings.penalty)
+        converged = problem.solve(problem.lanes, penalty, Goal(settings.tolerance))
+        out_of_fold = None if folds is None else problem.held_out
 
     coef, solution = np.zeros(design.shape[1]), problem.lanes[0].coef
     coef[columns] = solution[:-1] + 0.0  # no negative zeros
     penalties, losses = np.reshape(path, (-1, 2)).T
     return LassoFit(coef, float(solution[-1]), penalty, out_of_fold, penalties, losses, converged, merged)
-
-
-def _cross_validate(
-    problem: Problem, person: Indices, settings: LassoSettings
-) -> tuple[list[tuple[float, float]], _Point]:
-    """Each penalty tried with its held-out loss, and the point chosen."""
-    folds = problem.lanes[1:]
-
-    def point(penalty: float, converged: bool) -> _Point:
-        loss = float(_log_losses(problem.y, problem.held_out).sum())
-        mean = np.mean([lane.coef for lane in folds], axis=0)
-        return _Point(penalty, loss, problem.held_out.copy(), mean, converged)
-
-    # No gradient exceeds the number of rows, so this penalty leaves only intercepts to fit.
-    problem.solve(problem.lanes, 2.0 * len(problem.y), settings.tolerance)
-    largest = 1.001 * max(
-        (np.abs(problem.table[:-1, 4 + lane.number]) / problem.costs).max(initial=0.0) / lane.share
-        for lane in problem.lanes
-        if lane.share
-    )
-    empty = point(float(largest), True)
-    if largest < 1e-9 or not all(lane.has_minimum for lane in folds):
-        return [(empty.penalty, empty.loss)], empty
-
-    automatic = settings.penalties is None
-    path, best = ([(empty.penalty, empty.loss)], empty) if automatic else ([], empty._replace(loss=np.inf))
-    for penalty in settings.penalties or (largest * PATH).tolist():
-        here = point(penalty, problem.solve(folds, penalty, min(FOLD_LOOSENESS * settings.tolerance, 1e-3), FOLD_SLACK))
-        path.append((penalty, here.loss))
-        if here.loss < best.loss:
-            best = here
-        elif automatic and (here.loss > best.loss + CLEAR_RISE or penalty < 1.01 * best.penalty * PATH[PATIENCE - 1]):
-            break
-    if settings.guard > 0:
-        gains = np.bincount(
-            person, _log_losses(problem.y, empty.out_of_fold) - _log_losses(problem.y, best.out_of_fold)
-        )
-        if not gains.sum() > settings.guard * np.sqrt(len(gains)) * gains.std():
-            best = empty
-    return path, best
-
-
-def _log_losses(y: Floats, linear: Floats) -> Floats:
-    return np.log1p(np.exp(-np.abs(linear))) + np.maximum((1 - 2 * y) * linear, 0)
 
 
 def _stratified_folds(y: Floats, seed: int) -> NDArray[np.int8]:

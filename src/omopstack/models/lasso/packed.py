@@ -8,14 +8,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from omopstack.models.lasso.simd import LANES, add, load, multiply, repeat, store
+from omopstack.models.lasso.simd import LANES, add, dot, kernel, load, multiply, repeat, store
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 # A table has one 64-byte cache line per column: four lanes of coefficients, then four of gradients.
 TABLE_WIDTH = 2 * LANES
@@ -76,15 +74,21 @@ def evaluate(
     each lane's curvature per row, and each row's linear predictor in the lane that leaves it out.
     """
     losses, weights, held_out = out
-    intercept = (len(table) - 1) * TABLE_WIDTH
-    for column in range(len(table)):
+    width = len(table) - 1
+    intercept = width * TABLE_WIDTH
+    # For a single model, a row with a value in every column is faster as a plain vector.
+    coef, gradient = np.zeros(width + 1), np.zeros(width + 1)
+    for column in range(width + 1):
+        coef[column] = table[column, 0]
         store(table, column * TABLE_WIDTH + LANES, repeat(0.0))
     scratch = np.zeros(3 * LANES)  # linear predictors, residuals, and products whose logarithms are owed to the losses
     store(scratch, 2 * LANES, repeat(1.0))
     store(losses, 0, repeat(0.0))
     for row in range(len(y)):
-        start = add(load(table, intercept), repeat(offset[row]))
-        store(scratch, 0, add(start, _row_product(X, row, table, TABLE_WIDTH, 0)))
+        first = np.int64(X.value_starts[row])
+        plain = lanes == 1 and np.int64(X.value_starts[row + 1]) - first == width
+        linear = repeat(dot(X.values, first, coef, 0, width)) if plain else _row_product(X, row, table, TABLE_WIDTH, 0)
+        store(scratch, 0, add(linear, add(load(table, intercept), repeat(offset[row]))))
         held_out[row] = scratch[folds[row] + 1]
         sign = 1.0 - 2.0 * y[row]
         for lane in range(lanes):
@@ -101,12 +105,19 @@ def evaluate(
                 scratch[2 * LANES + lane] = 1.0
         residual = load(scratch, LANES)
         store(table, intercept + LANES, add(load(table, intercept + LANES), residual))
+        if plain:
+            single = scratch[LANES]
+            for column in range(width):
+                gradient[column] += single * X.values[np.uint64(first + column)]
+            continue
         for entry in range(X.one_starts[row], X.one_starts[row + 1]):
             place = X.one_columns[entry] * TABLE_WIDTH + LANES
             store(table, place, add(load(table, place), residual))
         for entry in range(X.value_starts[row], X.value_starts[row + 1]):
             place = X.value_columns[entry] * TABLE_WIDTH + LANES
             store(table, place, add(load(table, place), multiply(repeat(X.values[entry]), residual)))
+    for column in range(width):
+        table[column, LANES] += gradient[column]
 
 
 @kernel

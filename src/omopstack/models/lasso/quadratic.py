@@ -1,91 +1,47 @@
-"""Kernels that build the quadratic model of the loss on a few columns, and minimise it under the penalty."""
+"""The quadratic model of the loss on a working set of columns, and its minimum under the penalty."""
 
 import math
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
-from omopstack.models.lasso.packed import Floats, Packed, kernel
+from omopstack.models.lasso.curvature import curvature
+from omopstack.models.lasso.packed import Floats, Indices, Packed
+from omopstack.models.lasso.simd import dot, kernel
 
 
-@kernel
-def add_rows(X: Packed, weights: Floats, quantum: float, places: NDArray[np.int32], gram: Floats, held: Floats) -> None:
-    """Sums weight * x x' into `gram`, each pair of columns on one side of the diagonal only. The last column is all 1.
+class Quadratic:
+    """The curvature of the loss on some columns, with the intercept, if any, eliminated."""
 
-    Rows lighter than `quantum` are sampled in proportion to their weight, and then count as that much.
-    `held` counts the rows used that have each column.
-    """
-    size = len(gram)
-    found, values, dense = np.zeros(size + 1, np.uint32), np.zeros(size + 1), np.zeros(size)
-    owed = quantum / 2
-    for row in range(len(weights)):
-        weight = weights[row]
-        if weight < quantum or weight == 0:
-            owed += weight
-            if owed <= quantum:
-                continue
-            owed -= quantum
-            weight = quantum
-        count = np.uint64(0)
-        for entry in range(X.one_starts[row], X.one_starts[row + 1]):
-            place = places[X.one_columns[entry]]
-            found[count] = place
-            count += np.uint64(place >= 0)
-        ones = count
-        for entry in range(X.value_starts[row], X.value_starts[row + 1]):
-            place = places[X.value_columns[entry]]
-            found[count] = place
-            values[count] = X.values[entry]
-            count += np.uint64(place >= 0)
-        found[count] = size - 1
-        values[count] = 1.0
-        count += np.uint64(1)
-        for i in range(ones):
-            values[i] = 1.0
-        if 3 * np.int64(count) > size:  # whole lines of the matrix can be vectorised
-            for i in range(count):
-                dense[found[i]] = values[i]
-            for i in range(count):
-                a, scaled = found[i], weight * values[i]
-                held[a] += 1.0
-                for b in range(a + 1):
-                    gram[a, b] += scaled * dense[b]
-            for i in range(count):
-                dense[found[i]] = 0.0
-        else:
-            for i in range(count):
-                a, scaled = found[i], weight * values[i]
-                held[a] += 1.0
-                for j in range(i + np.uint64(1)):
-                    gram[a, found[j]] += scaled * values[j]
+    def __init__(self, X: Packed, weights: Floats, columns: Indices, scales: Floats, sample: int, centre: bool) -> None:
+        self.columns, self.centre = columns, centre
+        self.gram, self.means = curvature(X, weights, columns, scales, sample, centre)
+
+    def minimum(self, coef: Floats, gradient: Floats, costs: Floats, floor: float) -> tuple[Floats, float]:
+        """Where the model with this gradient at `coef` is least, and the gain that it promises there.
+
+        All vectors span every column, and the first two end with the intercept. Gains below `floor` are not pursued.
+        """
+        start, costs = coef[self.columns], costs[self.columns]
+        first_slope = gradient[self.columns] - gradient[-1] * self.means
+        end, slope = start.copy(), first_slope.copy()
+        for _ in range(50):
+            if _descend(self.gram, costs, end, slope, 10 + len(end) // 8, floor):
+                break
+            _jump(self.gram, costs, end, slope)
+        change = end - start
+        gain = (costs * (np.abs(start) - np.abs(end)) - 0.5 * (first_slope + slope) * change).sum()
+        target = coef.copy()
+        target[self.columns] = end
+        if self.centre:
+            alone = -gradient[-1] / self.gram[-1, -1]
+            target[-1] += alone - (self.means * change).sum()
+            gain -= 0.5 * gradient[-1] * alone
+        return target, gain
 
 
 @kernel
-def finish(gram: Floats, quantum: float, held: Floats, scales: Floats, centre: bool, means: Floats) -> None:
-    """Makes `gram` symmetric and, with `centre`, eliminates the intercept by taking out the columns' weighted means.
-
-    The diagonal is raised by about one sampled row, so that what the sample missed does not look flat.
-    """
-    size = len(gram) - 1
-    for a in range(size):
-        means[a] = gram[size, a] + gram[a, size]
-        means[a] *= 1 / gram[size, size] if centre else 0.0
-    for a in range(size):
-        total = means[a] * gram[size, size]
-        for b in range(a):
-            gram[a, b] = gram[b, a] = gram[a, b] + gram[b, a] - total * means[b]
-        spread = max(gram[a, a] - total * means[a], 0.0)
-        unseen = 0.0 if quantum == 0 else spread / held[a] if spread > 0 else quantum * scales[a] ** 2
-        gram[a, a] = max(spread * (1 + 1e-10) + 1e-13 * gram[a, a] + 0.5 * unseen, 1e-100)
-
-
-@kernel
-def descend(gram: Floats, costs: Floats, coef: Floats, slope: Floats, sweeps: int, share: float, floor: float) -> bool:
-    """Coordinate descent, which keeps `slope` the model's gradient at `coef`.
-
-    True once a sweep gains no more than `floor`, or than `share` of the gain of all sweeps.
-    """
+def _descend(gram: Floats, costs: Floats, coef: Floats, slope: Floats, sweeps: int, floor: float) -> bool:
+    """Coordinate descent, keeping `slope` the model's gradient at `coef`. True once a sweep gains next to nothing."""
     size = len(coef)
     total = 0.0
     for _ in range(sweeps):
@@ -100,78 +56,58 @@ def descend(gram: Floats, costs: Floats, coef: Floats, slope: Floats, sweeps: in
                 for b in range(size):
                     slope[b] += change * gram[a, b]
         total += gain
-        if not gain > max(floor, share * total):
+        if not gain > max(floor, 1e-4 * total):
             return True
     return False
 
 
-@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, fastmath={"reassoc"})
-def solve_in_place(matrix: Floats, vector: Floats) -> None:
-    """Solves a positive definite system by Cholesky's method. LAPACK's result would depend on its thread count."""
-    size = len(vector)
+@kernel
+def _jump(gram: Floats, costs: Floats, coef: Floats, slope: Floats) -> None:
+    """For where descent crawls among collinear columns: solves for the non-zero coefficients, given their signs.
+
+    A coefficient that reaches zero on the way stays there, and the rest are solved for again. This is Cholesky's
+    method, written out because LAPACK's result would depend on its number of threads.
+    """
+    size, count = len(coef), 0
+    active, factor = np.zeros(size, np.uint32), np.zeros(size * size)
+    change, cosines, sines = np.zeros(size), np.zeros(size), np.zeros(size)
     for a in range(size):
-        for b in range(a + 1):
-            known = 0.0
-            for c in range(b):
-                known += matrix[a, c] * matrix[b, c]
-            if b < a:
-                matrix[a, b] = (matrix[a, b] - known) / matrix[b, b]
-                vector[a] -= matrix[a, b] * vector[b]
-            else:
-                matrix[a, a] = math.sqrt(max(matrix[a, a] - known, 1e-12 * matrix[a, a]))
-        vector[a] /= matrix[a, a]
-    for a in range(size - 1, -1, -1):
-        vector[a] /= matrix[a, a]
-        for b in range(a):
-            vector[b] -= matrix[a, b] * vector[a]
-
-
-class Quadratic:
-    """The curvature of the loss on a working set of columns, with the intercept eliminated."""
-
-    def __init__(self, X: Packed, weights: Floats, columns: NDArray, scales: Floats, sample: int, centre: bool) -> None:
-        size = len(columns)
-        places = np.full(len(scales), -1, np.int32)
-        places[columns] = np.arange(size)
-        quantum = weights.sum() / sample if 2 * sample < len(weights) else 0.0
-        held = np.zeros(size + 1)
-        self.columns, self.centre = columns, centre
-        self.gram, self.means = np.zeros((size + 1, size + 1)), np.empty(size)
-        add_rows(X, weights, quantum, places, self.gram, held)
-        finish(self.gram, quantum, held, scales[columns], centre, self.means)
-
-    def step(
-        self, start: Floats, gradient: Floats, intercept_gradient: float, costs: Floats, floor: float
-    ) -> tuple[Floats, float, float]:
-        """The coefficients that minimise the penalised model, the intercept's change, and the gain expected."""
-        first_slope = gradient - intercept_gradient * self.means
-        coef, slope = start.copy(), first_slope.copy()
-        for _ in range(50):
-            if descend(self.gram, costs, coef, slope, 20 + len(coef) // 8, 1e-4, floor):
-                break
-            self._jump(coef, slope, costs)
-        change = coef - start
-        gain = (costs * (np.abs(start) - np.abs(coef)) - 0.5 * (first_slope + slope) * change).sum()
-        if not self.centre:
-            return coef, 0.0, gain
-        alone = -intercept_gradient / self.gram[-1, -1]
-        return coef, alone - (self.means * change).sum(), gain - 0.5 * intercept_gradient * alone
-
-    def _jump(self, coef: Floats, slope: Floats, costs: Floats) -> None:
-        """Where descent crawls among collinear columns: solves for the non-zero coefficients, given their signs.
-
-        A coefficient that reaches zero on the way stays there, and the rest are solved for again.
-        """
-        for _ in range(8):
-            active = np.flatnonzero(coef)
-            lines, old = self.gram[active, :-1], coef[active]
-            change = -slope[active] - np.copysign(costs[active], old)
-            solve_in_place(lines.take(active, axis=1), change)
-            overshoot = np.where(costs[active] > 0, -change / old, 0.0)
-            worst = overshoot.max(initial=1.0)
-            change /= worst
-            change[overshoot == worst] = -old[overshoot == worst]
-            coef[active] += change
-            slope += (lines * change[:, None]).sum(axis=0)
-            if worst == 1:
-                return
+        if coef[a] != 0:
+            active[count], line = a, count * size
+            for j in range(count):
+                factor[line + j] = (gram[a, active[j]] - dot(factor, line, factor, j * size, j)) / factor[j * size + j]
+            factor[line + count] = math.sqrt(
+                max(gram[a, a] - dot(factor, line, factor, line, count), 1e-12 * gram[a, a])
+            )
+            count += 1
+    while count:
+        for i in range(count):
+            pull = -slope[active[i]] - math.copysign(costs[active[i]], coef[active[i]])
+            change[i] = (pull - dot(factor, i * size, change, 0, i)) / factor[i * size + i]
+        overshoot, stopped = 1.0, -1
+        for i in range(count - 1, -1, -1):
+            change[i] /= factor[i * size + i]
+            for j in range(i):
+                change[j] -= factor[np.uint64(i * size + j)] * change[i]
+            if costs[active[i]] > 0 and -change[i] / coef[active[i]] > overshoot:
+                overshoot, stopped = -change[i] / coef[active[i]], i
+        for i in range(count):
+            a = active[i]
+            step = -coef[a] if i == stopped else change[i] / overshoot
+            coef[a] += step
+            for b in range(size):
+                slope[b] += step * gram[a, b]
+        if stopped < 0:
+            return
+        count -= 1
+        for i in range(stopped, count):  # closes the gap in the factor, and rotates it back into a triangle
+            active[i], line = active[i + 1], i * size
+            for j in range(i + 2):
+                factor[line + j] = factor[line + size + j]
+            for j in range(stopped, i + 1):
+                left, right = factor[line + j], factor[line + j + 1]
+                if j == i:
+                    length = math.sqrt(left * left + right * right)
+                    cosines[j], sines[j] = left / length, right / length
+                factor[line + j] = cosines[j] * left + sines[j] * right
+                factor[line + j + 1] = cosines[j] * right - sines[j] * left

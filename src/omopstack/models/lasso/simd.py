@@ -1,10 +1,18 @@
-"""Four float64 numbers in one register, for Numba kernels. Numba does not vectorise gathers and scatters itself."""
+"""Vector instructions for the kernels, which Numba would not find by itself: above all, four float64 in a register.
+
+Numba's cache notices a change only in a kernel's own file, so delete `__pycache__` here after editing this one.
+"""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
+
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+kernel = njit(**_OPTIONS)
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -67,3 +75,17 @@ def add(_: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def multiply(_: Any, left: Any, right: Any) -> Any:
     return _QUAD(left, right), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@njit(**_OPTIONS, fastmath={"reassoc"})
+def dot(left: NDArray[np.float64], left_start: int, right: NDArray[np.float64], right_start: int, length: int) -> float:
+    """The inner product of two stretches, summed in an order that depends on their length alone."""
+    total = 0.0
+    for i in range(length):
+        total += left[np.uint64(left_start + i)] * right[np.uint64(right_start + i)]
+    return total
