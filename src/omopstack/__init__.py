@@ -1,16 +1,52 @@
 """Lasso risk models from OMOP CDM databases, stacked on a few local labels."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from omopstack.commands.audit import audit as audit
+    from omopstack.commands.check import check as check
+    from omopstack.commands.check import show_sql as show_sql
+    from omopstack.commands.demo import demo as demo
+    from omopstack.commands.extract import extract as extract
+    from omopstack.commands.import_study import import_study as import_study
+    from omopstack.commands.init import init as init
+    from omopstack.commands.predict import predict as predict
+    from omopstack.commands.report import report as report
+    from omopstack.commands.rounds import run as run
+    from omopstack.commands.rounds import stack as stack
+    from omopstack.commands.rounds import train as train
+    from omopstack.commands.simulate import simulate as simulate
+    from omopstack.errors import OmopstackError as OmopstackError
+    from omopstack.examples.icu import icu_study as icu_study
+    from omopstack.examples.joint_simulation import joint_simulation as joint_simulation
+    from omopstack.models.joint import JointRisk as JointRisk
+    from omopstack.models.lasso import LassoLogistic as LassoLogistic
+    from omopstack.models.stacking import Stacker as Stacker
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that the command line starts without NumPy.
 _HOMES = {
+    "JointRisk": "models.joint",
     "LassoLogistic": "models.lasso",
     "Stacker": "models.stacking",
-    "JointRisk": "models.joint",
     "OmopstackError": "errors",
+    "audit": "commands.audit",
+    "check": "commands.check",
+    "show_sql": "commands.check",
+    "demo": "commands.demo",
+    "extract": "commands.extract",
+    "import_study": "commands.import_study",
+    "init": "commands.init",
+    "predict": "commands.predict",
+    "report": "commands.report",
+    "run": "commands.rounds",
+    "stack": "commands.rounds",
+    "train": "commands.rounds",
+    "simulate": "commands.simulate",
+    "icu_study": "examples.icu",
+    "joint_simulation": "examples.joint_simulation",
 }
 __all__ = list(_HOMES)
 
@@ -19,3 +55,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'omopstack' has no attribute {name!r}")
     return getattr(import_module(f"omopstack.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

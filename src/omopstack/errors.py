@@ -17,8 +17,8 @@ class OmopstackError(Exception):
 class Problems:
     """Collects the errors of several `with problems:` blocks, to report them all at once."""
 
-    def __init__(self) -> None:
-        self.found: list[str] = []
+    def __init__(self, *found: str) -> None:
+        self.found = list(found)
 
     def __enter__(self) -> None:
         return None

@@ -1,19 +1,23 @@
-"""Progress on standard error: a bar in a terminal, a line per step in a log."""
+"""Progress on standard error: a bar in a terminal, a line now and then in a log."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+SECONDS_BETWEEN_LINES = 10
 log = logging.getLogger("omopstack")
 
 
 def track(items: Iterable[T], what: str, total: int) -> Iterator[T]:
     """Yields `items`, showing how many of `total` are done. Silent unless the `omopstack` logger shows INFO."""
+    said = time.monotonic()
     with tqdm(items, what, total, leave=False, disable=None if log.isEnabledFor(logging.INFO) else True) as bar:
         for done, item in enumerate(bar, 1):
-            if bar.disable and done * 4 // total > (done - 1) * 4 // total:
+            if bar.disable and (done == total or time.monotonic() > said + SECONDS_BETWEEN_LINES):
+                said = time.monotonic()
                 log.info("%s: %d of %d", what, done, total)
             yield item

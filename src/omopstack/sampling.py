@@ -23,3 +23,8 @@ def draw_order(people: NDArray[np.int64], seed: int, purpose: str) -> NDArray[np
 def folds_of(people: NDArray[np.int64], seed: int, count: int = 3) -> NDArray[np.int8]:
     """A cross-validation fold per row, the same for all rows of a person."""
     return (draw_order(people, seed, "folds") % count).astype(np.int8)
+
+
+def leaves_enough(people: int, budget: int) -> bool:
+    """A label budget must leave a quarter of the population to be scored."""
+    return 4 * (people - budget) >= people

@@ -1,6 +1,5 @@
 """Discrimination, accuracy and calibration of risks for one binary outcome."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +28,7 @@ class Ranking:
 
     @cached_property
     def placements(self) -> tuple[Floats, Floats]:
-        """DeLong's components: the share of the other class that each case, and each non-case, is ranked right against."""
+        """DeLong's components: for each case and each non-case, the share of the other class that it ranks right."""
         m, n = len(self.cases), len(self.others)
         passed = np.cumsum(np.bincount(np.r_[self._below, self._up_to], minlength=n + 1))[:n]
         of_others = np.empty(n)
@@ -49,9 +48,8 @@ class Ranking:
         reach = Z95 * self.variance**0.5
         return max(self.auc - reach, 0.0), min(self.auc + reach, 1.0)
 
-    @property
-    def average_precision(self) -> float:
-        cases_above = len(self.cases) - np.searchsorted(np.sort(self.cases), self.cases, "left")
+    def average_precision(self, case_weight: float = 1.0) -> float:
+        cases_above = case_weight * (len(self.cases) - np.searchsorted(np.sort(self.cases), self.cases, "left"))
         return float(np.mean(cases_above / (cases_above + len(self.others) - self._below)))
 
 
@@ -71,36 +69,62 @@ def auc_interval(y: ArrayLike, score: ArrayLike) -> tuple[float, float, float]:
     return ranking.auc, *ranking.interval
 
 
-@dataclass(frozen=True)
-class Metrics:
-    """`auprc` is average precision. The calibration slope is None where all risks are equal."""
+class Scores:
+    """One model's risks for some people, against their outcomes.
 
-    auc: float
-    auc_low: float
-    auc_high: float
-    auprc: float
-    brier: float
-    log_loss: float
-    calibration_intercept: float | None
-    calibration_slope: float | None
+    Each case counts `case_weight` times, which gives the figures of a population with another share of cases.
+    """
+
+    def __init__(self, y: ArrayLike, risk: ArrayLike, case_weight: float = 1.0) -> None:
+        self.y, self.risk, self.case_weight = np.asarray(y, bool), np.asarray(risk, np.float64), case_weight
+        self.ranking = Ranking(self.y, self.risk)
+        cases = case_weight * len(self.ranking.cases)
+        self._case_share = cases / (cases + len(self.ranking.others))
+
+    def _mean(self, of_cases: Floats, of_others: Floats) -> float:
+        return float(self._case_share * of_cases.mean() + (1 - self._case_share) * of_others.mean())
+
+    @cached_property
+    def _losses(self) -> tuple[Floats, Floats]:
+        return -np.log(np.maximum(self.ranking.cases, FLOOR)), -np.log(np.maximum(1 - self.ranking.others, FLOOR))
+
+    def metrics(self) -> dict[str, float | None]:
+        """The figures of `performance.csv`. `auprc` is average precision."""
+        low, high = self.ranking.interval
+        intercept, slope = calibration(self.y, logit(np.clip(self.risk, FLOOR, 1 - FLOOR)))
+        return {
+            "auc": self.ranking.auc,
+            "auc_low": low,
+            "auc_high": high,
+            "auprc": self.ranking.average_precision(self.case_weight),
+            "brier": self._mean((1 - self.ranking.cases) ** 2, self.ranking.others**2),
+            "log_loss": self._mean(*self._losses),
+            "calibration_intercept": None if intercept is None else intercept + float(np.log(self.case_weight)),
+            "calibration_slope": slope,
+        }
+
+    def less(self, other: "Scores") -> dict[str, float | None]:
+        """Paired differences from another model on the same people, with 95% intervals."""
+        placed = [mine - theirs for mine, theirs in zip(self.ranking.placements, other.ranking.placements, strict=True)]
+        cases, others = (mine - theirs for mine, theirs in zip(self._losses, other._losses, strict=True))
+        loss = self._mean(cases, others)
+        # Between-class variance is part of a mean loss's: the number of cases is itself random.
+        loss_variance = self._mean((cases - loss) ** 2, (others - loss) ** 2) / len(self.y)
+        found: dict[str, float | None] = {}
+        for name, value, variance in (
+            ("auc", self.ranking.auc - other.ranking.auc, delong_variance(*placed)),
+            ("log_loss", loss, loss_variance),
+        ):
+            reach = Z95 * variance**0.5
+            found |= {f"{name}_difference": value, f"{name}_low": value - reach, f"{name}_high": value + reach}
+        return found
 
 
-def measure(y: ArrayLike, risk: ArrayLike, ranking: Ranking | None = None) -> Metrics:
-    y, risk = np.asarray(y, np.float64), np.asarray(risk, np.float64)
-    ranking = ranking or Ranking(y, risk)
-    bounded = np.clip(risk, FLOOR, 1 - FLOOR)
-    return Metrics(
-        ranking.auc,
-        *ranking.interval,
-        ranking.average_precision,
-        float(np.mean((risk - y) ** 2)),
-        float(-np.mean(np.log(np.where(y, bounded, 1 - bounded)))),
-        *calibration(y, logit(bounded)),
-    )
+def calibration(y: NDArray[np.bool_], log_odds: Floats) -> tuple[float | None, float | None]:
+    """The intercept of a logistic model with `log_odds` as its offset, and the slope of one with it as a predictor.
 
-
-def calibration(y: Floats, log_odds: Floats) -> tuple[float | None, float | None]:
-    """The intercept of a logistic model with `log_odds` as its offset, and the slope of one with it as a predictor."""
+    Either is None where it has no finite estimate, as the slope of risks that are all equal.
+    """
     ones = np.ones((len(y), 1))
     level = fit_logistic(ones, y, offset=log_odds)
     intercept = float(level.coef[0]) if level.converged else None

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from omopstack.errors import OmopstackError
 from omopstack.outbox.documents import Digest, TerseSettings
 from omopstack.spec.base import Id, Name, Strict
 from omopstack.spec.reading import parse, read_json
@@ -82,6 +83,6 @@ class JointModel(Origin):
 
 def read_model(path: Path) -> RiskModel | JointModel:
     data = read_json(path)
-    return (
-        parse(JointModel, data, path) if isinstance(data, dict) and "margins" in data else parse(RiskModel, data, path)
-    )
+    if not isinstance(data, dict) or "method" not in data:
+        raise OmopstackError(f"{path}: is not a model file. Give one from a models/ folder, or a PLP model's folder.")
+    return parse(JointModel, data, path) if "margins" in data else parse(RiskModel, data, path)

@@ -1,10 +1,13 @@
 """`databases.json`: where the data is. Private to whoever runs the command."""
 
 from typing import Literal, Self
+from urllib.parse import unquote
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from omopstack.spec.base import Id, Name, Positive, Strict, beside_file, require_distinct
+
+DUCKDB_URL = "duckdb:///"
 
 
 class DatabaseSpec(Strict):
@@ -27,6 +30,8 @@ class DatabaseSpec(Strict):
     @field_validator("source")
     @classmethod
     def _locate(cls, source: str, info: ValidationInfo) -> str:
+        if source.startswith(DUCKDB_URL):
+            source = unquote(source.removeprefix(DUCKDB_URL).partition("?")[0])
         return source if "://" in source else str(beside_file(source, info))
 
 

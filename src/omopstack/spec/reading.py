@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from omopstack.errors import OmopstackError
+from omopstack.errors import OmopstackError, Problems
 from omopstack.spec.databases import Databases, DatabaseSpec
 from omopstack.spec.study import Study
 
@@ -156,3 +156,14 @@ def load_study(path: str | Path) -> Study:
 
 def load_databases(path: str | Path) -> list[DatabaseSpec]:
     return parse(Databases, read_json(Path(path)), Path(path)).databases
+
+
+def load_specification(study: str | Path, databases: str | Path) -> tuple[Study, list[DatabaseSpec]]:
+    """Both files, or the faults of both at once."""
+    problems = Problems()
+    with problems:
+        science = load_study(study)
+    with problems:
+        sources = load_databases(databases)
+    problems.raise_any()
+    return science, sources

@@ -1,0 +1,3 @@
+from omopstack.cli import main
+
+main()

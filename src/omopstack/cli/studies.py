@@ -1,0 +1,105 @@
+"""Commands that read databases."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import omopstack
+from omopstack.cli import options, printing
+from omopstack.errors import OmopstackError
+
+
+@click.command()
+@options.study
+@click.option("--show-sql", is_flag=True, help="Print the study's queries instead, and run none of them.")
+@options.limits
+def check(show_sql: bool, study: Path, databases: Path, **limits: Any) -> None:
+    """List every problem, then count people and events."""
+    if show_sql:
+        for database, title, sql in omopstack.show_sql(study, databases).iter_rows():
+            click.echo(f"-- {database}: {title}\n{sql.strip().rstrip(';')};\n")
+        return
+    found = omopstack.check(study, databases, **limits)
+    for note in found.notes:
+        click.echo(f"Note: {note}")
+    if len(found.counts):
+        click.echo("Exact counts, for this site's eyes only:")
+        rows = [(*row, ", ".join(map(str, budgets)) or "none") for *row, budgets in found.counts.iter_rows()]
+        printing.table(("database", "outcome", "people", "events", "feasible label budgets"), rows)
+    if found.problems:
+        raise OmopstackError(*found.problems)
+    click.echo("No problems found.")
+
+
+@click.command()
+@options.study
+@options.out()
+@options.long_run
+def run(**arguments: Any) -> None:
+    """Run a whole study: train, stack and report."""
+    printing.report(omopstack.run(**arguments))
+
+
+@click.command()
+@options.study
+@options.out("Base models go to DIR/<database>/outbox/.")
+@options.long_run
+def train(**arguments: Any) -> None:
+    """Round one: fit this site's base models."""
+    printing.outboxes(omopstack.train(**arguments), deployed=False)
+
+
+class ManyInboxes(click.Command):
+    """Reads `--inbox A B` as `--inbox A --inbox B`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled, listing = list[str](), False
+        for word in args:
+            if word.startswith("-"):
+                listing = word == "--inbox" or word.startswith("--inbox=")
+            elif listing and spelled[-1] != "--inbox":
+                if word.lower().endswith(".json"):  # the study, given last
+                    listing = False
+                else:
+                    spelled.append("--inbox")
+            spelled.append(word)
+        return super().parse_args(ctx, spelled)
+
+
+@click.command(cls=ManyInboxes)
+@options.study
+@click.option(
+    "--inbox", type=options.PATH, multiple=True, required=True, metavar="FOLDER...",
+    help="Other sites' outboxes and PLP model folders, or folders that hold them.",
+)  # fmt: skip
+@options.out("Results join DIR/<database>/outbox/; models to deploy go to DIR/<database>/models/.")
+@options.long_run
+def stack(**arguments: Any) -> None:
+    """Round two: combine the other sites' models here."""
+    printing.outboxes(omopstack.stack(**arguments), deployed=True)
+
+
+@click.command()
+@click.argument("model", type=options.PATH)
+@options.study
+@options.out("A .parquet or .csv file.", "FILE")
+@options.limits
+def predict(**arguments: Any) -> None:
+    """Score the target cohort with a model file or PLP folder."""
+    click.echo(
+        f"Wrote {len(omopstack.predict(**arguments)):,} risks to {arguments['out']}. It is patient-level: keep it here."
+    )
+
+
+@click.command()
+@options.study
+@options.out()
+@options.limits
+def extract(**arguments: Any) -> None:
+    """Write cohorts, covariates and populations for local use."""
+    for database in omopstack.extract(**arguments):
+        click.echo(f"Wrote {arguments['out'] / database}. It is patient-level: keep it here.")
+
+
+COMMANDS = (check, run, train, stack, predict, extract)

@@ -1,0 +1,74 @@
+"""`audit`: checks an outbox from its files alone, and says what would leave the site."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from omopstack.errors import OmopstackError, Problems
+from omopstack.outbox.reading import MANIFEST, STUDY, Outbox, find_outboxes, model_path, read_outbox
+from omopstack.outbox.rules import disclosure_faults
+from omopstack.outbox.tables import TABLES
+
+
+@dataclass(frozen=True)
+class Audit:
+    """An outbox may be sent only if `faults` is empty. `files` has `database, file, bytes, holds`."""
+
+    faults: list[str]
+    summary: list[str]
+    files: pl.DataFrame
+
+
+def audit(folder: str | Path) -> Audit:
+    """Audits the outbox in `folder`, or each one below it. Faults are returned, not raised."""
+    problems, summary, files = Problems(), list[str](), list[tuple]()
+    with problems:
+        if not (found := find_outboxes([folder])):
+            raise OmopstackError(f"{folder}: holds no outbox (no {MANIFEST}). Give DIR/<database>/outbox.")
+        for path in found:
+            with problems:
+                outbox = read_outbox(path)
+                problems.add(*disclosure_faults(outbox))
+                summary += _summary(outbox, inside=path != Path(folder))
+                files += [
+                    (outbox.database, name, (path / name).stat().st_size, what)
+                    for name, what in _contents(outbox).items()
+                ]
+    return Audit(problems.found, summary, pl.DataFrame(files, ["database", "file", "bytes", "holds"], orient="row"))
+
+
+def _summary(outbox: Outbox, inside: bool) -> list[str]:
+    manifest, m = outbox.manifest, outbox.manifest.min_cell_count
+    lines = [
+        f"Outbox of {manifest.database}{' (simulated data)' * manifest.simulated} for the study {manifest.study}, "
+        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {len(outbox.models)} of them models."
+    ]
+    if inside:
+        lines.append(f"Only {outbox.folder} was checked. Send that folder alone, and nothing beside it.")
+    if m == 1:
+        return [*lines, "minCellCount is 1, so counts are exact and none is hidden. Check that this is your rule."]
+    return [
+        *lines,
+        f"minCellCount is {m}: check that this is your rule. A count from 1 to {m - 1} must be written -{m} and a larger "
+        f"one rounded to {m}; each coefficient must rest on {m} people or more, and each figure on {m} events.",
+    ]
+
+
+def _contents(outbox: Outbox) -> dict[str, str]:
+    contents = {
+        MANIFEST: "the database's name, software versions, gaps in its CDM, and a hash of each file",
+        STUDY: "the study's settings, and a hash of each cohort definition",
+    }
+    for name, table in TABLES.items():
+        if f"{name}.csv" in outbox.manifest.files:
+            contents[f"{name}.csv"] = f"{len(outbox.tables[name])} rows: {table.about}"
+    for outcome, model in outbox.models.items():
+        held = [term.people or 0 for term in model.coefficients]
+        what = (
+            f"{len(held)} coefficients with their covariates' names, the rarest held by about {min(held)} people"
+            if held
+            else "an event rate alone"
+        )
+        contents[model_path(outcome)] = f"the lasso for {outcome}: {what}"
+    return contents

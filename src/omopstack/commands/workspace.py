@@ -1,0 +1,59 @@
+"""An output folder that one command holds at a time, with a private place for spill."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from omopstack.errors import OmopstackError
+from omopstack.files import explaining_os_errors
+from omopstack.limits import Limits, all_cores, parse_memory
+from omopstack.spec.databases import DatabaseSpec
+
+
+def _limits(scratch: Path, jobs: int | None, memory_limit: str | None) -> Limits:
+    if jobs is not None and jobs < 1:
+        raise OmopstackError(f"--jobs: {jobs} is too few. Give 1 or more.")
+    return Limits(scratch, jobs or all_cores(), parse_memory(memory_limit) if memory_limit else None)
+
+
+@contextmanager
+def workspace(
+    out: Path, databases: Sequence[DatabaseSpec], jobs: int | None, memory_limit: str | None
+) -> Iterator[Limits]:
+    limits = _limits(out / ".scratch", jobs, memory_limit)
+    for database in databases:
+        if (out / database.name).resolve().is_relative_to(Path(database.source).resolve()):
+            raise OmopstackError(
+                f"--out {out}: results would be written into the source of {database.name!r}. Choose another folder."
+            )
+    with explaining_os_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise OmopstackError(
+                f"--out {out}: another omopstack command is already running in this folder. "
+                "Wait for it to end, or choose another folder."
+            ) from None
+        try:
+            shutil.rmtree(limits.scratch, ignore_errors=True)  # left by a run that was killed
+            limits.scratch.mkdir(0o700)
+            yield limits
+        finally:
+            shutil.rmtree(limits.scratch, ignore_errors=True)
+            lock.release()
+
+
+@contextmanager
+def passing_scratch(beside: Path | None, jobs: int | None, memory_limit: str | None) -> Iterator[Limits]:
+    """For commands that own no folder: spill goes beside their output, or failing one to the system's place."""
+    with explaining_os_errors(beside or Path(tempfile.gettempdir())):
+        if beside:
+            beside.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".omopstack-", dir=beside and beside.parent) as scratch:
+            yield _limits(Path(scratch), jobs, memory_limit)

@@ -1,0 +1,65 @@
+"""Runs a round's tasks on this machine's threads or on the site's Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from omopstack.errors import OmopstackError
+from omopstack.site.tasks import Result, Site
+
+
+class Task(NamedTuple):
+    """`function(site, name, *arguments)`. Equal keys mean equal results."""
+
+    function: Callable[..., Result]
+    name: str
+    arguments: tuple[Any, ...]
+    key: str
+
+
+def on_threads(site: Site, tasks: Sequence[Task], threads: int) -> Iterator[tuple[Task, Result]]:
+    """Yields each task as it ends. Sums are never split among BLAS threads, so no result depends on their number."""
+    with threadpool_limits(1):
+        pool = ThreadPoolExecutor(threads)
+        try:
+            running = {pool.submit(task.function, site, task.name, *task.arguments): task for task in tasks}
+            for future in as_completed(running):
+                yield running[future], future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def on_cluster(site: Site, tasks: Sequence[Task], address: str) -> Iterator[tuple[Task, Result]]:
+    """The site's data goes to the cluster once, and every worker takes a copy, so any one of them may die."""
+    try:
+        import distributed
+    except ImportError:
+        raise OmopstackError(
+            "--scheduler needs Dask. Install omopstack with its extra: pip install '.[dask]'."
+        ) from None
+    try:
+        with distributed.Client(address, timeout=20, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=120)
+            [shared] = client.scatter([site], broadcast=True, hash=False)
+            running = {client.submit(_perform, shared, _Sealed(task), pure=False): task for task in tasks}
+            for future in distributed.as_completed(running, loop=client.loop):
+                yield running[future], future.result()
+    except (OSError, CancelledError, distributed.KilledWorker, distributed.client.FutureCancelledError) as error:
+        raise OmopstackError(
+            f"--scheduler {address}: {error or 'the work was lost'}. Check that the scheduler and its workers are up, "
+            "then run the same command again: finished work is kept."
+        ) from None
+
+
+class _Sealed:
+    """Keeps Dask from searching a task's models for futures."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+
+def _perform(site: Site, sealed: _Sealed) -> Result:
+    threadpool_limits(1)
+    return sealed.task.function(site, sealed.task.name, *sealed.task.arguments)
