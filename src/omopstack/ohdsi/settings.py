@@ -1,0 +1,78 @@
+"""PLP's blocks of settings as ours, each with whatever we have no place for."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from omopstack.ohdsi.r_json import M, as_list, parse_at
+from omopstack.spec.covariates import FLAGS, CovariateSettings
+from omopstack.spec.population import PopulationSettings
+
+Block = dict[str, Any]
+_PLP_DEFAULTS = {"firstExposureOnly": False, "washoutPeriod": 0, "requireTimeAtRisk": True}
+_STANDARD_BUILDER = "getDbDefaultCovariateData"
+
+
+def split_known(model: type[M], block: Block, path: Path, place: str) -> tuple[M, Block]:
+    """The block as a `model`, and the keys that the model lacks."""
+    known = {field.alias for field in model.model_fields.values()}
+    if model is CovariateSettings:
+        known |= {f"use{flag}" for flag in FLAGS}
+    rest = {key: value for key, value in block.items() if key not in known and not key.startswith("attr_")}
+    return parse_at(model, {key: value for key, value in block.items() if key in known}, path, place), rest
+
+
+def population_settings(block: Block | None, path: Path, place: str) -> tuple[PopulationSettings, Block]:
+    """A setting that the block omits takes PLP's default, not ours."""
+    return split_known(PopulationSettings, _PLP_DEFAULTS | (block or {}), path, place)
+
+
+def covariate_settings(blocks: list[Block], path: Path, place: str) -> tuple[CovariateSettings | None, list[Block]]:
+    """All the blocks that one of ours can hold, merged; and the other blocks, and unknown keys as a block apart."""
+    merged, rest = None, []
+    for number, block in enumerate(blocks):
+        if not _is_standard(block):
+            rest.append(block)
+            continue
+        settings, unknown = split_known(CovariateSettings, block, path, f"{place}[{number}]" if blocks[1:] else place)
+        if both := settings if merged is None else _merge(merged, settings):
+            merged = both
+            if unknown := {key: value for key, value in unknown.items() if value is not False}:
+                rest.append(unknown)
+        else:
+            rest.append(block)
+    return merged, rest
+
+
+def _is_standard(block: Block) -> bool:
+    builder = str(block.get("attr_fun", _STANDARD_BUILDER)).removeprefix("FeatureExtraction::")
+    if builder != _STANDARD_BUILDER or block.get("temporal") is True or block.get("temporalSequence") is True:
+        return False
+    return any(value is not False for key, value in block.items() if key.removeprefix("use") in FLAGS)
+
+
+def _merge(first: CovariateSettings, second: CovariateSettings) -> CovariateSettings | None:
+    """One block for the two, if it leaves the windows and concept lists of each as they are."""
+    both = terse(first) | terse(second)
+    for part in (first, second):
+        alone = {key: value for key, value in both.items() if key not in FLAGS or getattr(part, key)}
+        try:
+            if terse(CovariateSettings.model_validate(alone)) != terse(part):
+                return None
+        except ValueError:
+            return None
+    return CovariateSettings.model_validate(both)
+
+
+def terse(settings: BaseModel) -> Block:
+    return settings.model_dump(mode="json", exclude_defaults=True)
+
+
+def steps(settings: Any) -> list[str]:
+    """The R functions in a list of sampling or feature engineering steps, but for the one that does nothing."""
+    names = (
+        step.get("attr_fun") or step.get("funct") or next(iter(step), "sameData") if isinstance(step, dict) else step
+        for step in as_list(settings)
+    )
+    return [str(name) for name in names if name not in (None, [], "sameData")]
