@@ -36,11 +36,13 @@ def cohort(rows):
 
 @contextmanager
 def opened(source, postgres=None):
-    """`source` is a path or a dict of frames. It is copied into `postgres`, if that is given."""
+    """`source` is a path, a dict of frames or a spec. It is copied into `postgres`, if that is given."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         if postgres:
             spec = postgres.load(source)
+        elif isinstance(source, DatabaseSpec):
+            spec = source
         elif isinstance(source, dict):
             for table, rows in source.items():
                 rows.write_parquet(folder / f"{table}.parquet")

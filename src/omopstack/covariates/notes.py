@@ -21,8 +21,8 @@ def covariate_notes(db: Database, settings: CovariateSettings) -> list[str]:
 def general_notes(db: Database, settings: CovariateSettings, members: dict[str, pl.DataFrame]) -> list[str]:
     notes = [note for source, analyses in by_source(settings).items() for note in _table_notes(db, source, analyses)]
     if not db.has_rows("concept"):
-        notes.append("concept is empty: covariates have no names, and race and ethnicity none. Load the vocabulary.")
-    if "concept_ancestor" in needed_columns(settings):
+        notes.append("concept is empty: no concept has a name, and no race or ethnicity counts. Load the vocabulary.")
+    if "concept_ancestor" in needed_columns(settings, db):
         notes += _hierarchy_notes(db, settings)
     if lost := [name for name, pairs in members.items() if pairs.is_empty()]:
         notes.append(f"The vocabulary has none of the conditions that count towards {', '.join(lost)}.")
@@ -90,7 +90,7 @@ def group_notes(db: Database, source: Source, records: Records, groups: pl.DataF
 
 def unknown_concept_notes(unknown: pl.Series) -> Iterator[str]:
     if len(unknown):
-        yield f"concept does not have {_some(unknown)}. Their covariates are kept, without names."
+        yield f"concept does not have {_some(unknown)}: those covariates are kept, without names."
 
 
 def _count(kinds: pl.DataFrame) -> int:

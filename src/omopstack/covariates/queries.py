@@ -1,11 +1,23 @@
 """The SQL that a set of covariates needs, filled in from the files in `sql/covariates`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from omopstack.covariates.analyses import VISITS, Analysis, Measure, Source, analyses_of, by_source
+from omopstack.covariates.analyses import (
+    CONDITIONS,
+    DRUG_ERAS,
+    DRUGS,
+    VISITS,
+    Analysis,
+    Measure,
+    Source,
+    analyses_of,
+    by_source,
+)
 from omopstack.covariates.scores import scores_of
 from omopstack.databases import Database, load_sql
 from omopstack.databases.sqltext import fill, literal
+from omopstack.errors import OmopstackError
 from omopstack.population import entry_queries
 from omopstack.spec.covariates import CovariateSettings
 from omopstack.spec.pasted import MAX_DAYS
@@ -25,7 +37,7 @@ EXTRAS = {
         ["r.value_as_number AS value", "r.unit_concept_id AS unit_id"],
     ),
 }
-_ERA_INPUTS = {"condition_era": ["condition_end_date"], "drug_era": ["drug_exposure_end_date", "days_supply"]}
+_LENGTHS = {CONDITIONS: ["condition_end_date"], DRUGS: ["drug_exposure_end_date", "days_supply"]}
 _CONCEPT = ["concept_id", "concept_name", "concept_class_id", "invalid_reason"]
 _ANCESTOR = ["ancestor_concept_id", "descendant_concept_id"]
 
@@ -75,11 +87,15 @@ def _columns(source: Source) -> list[str]:
     return ["person_id", source.concept, source.start, *filter(None, [source.end])]
 
 
+def _era_inputs(source: Source) -> list[str]:
+    return _columns(source) + _LENGTHS[source]
+
+
 def _records(db: Database, source: Source) -> str:
     if source.inpatient:
         return f"(\n{query('inpatient_conditions')}\n)"
     if source.made_from and is_derived(db, source):
-        table, columns = source.made_from.table, _columns(source.made_from) + _ERA_INPUTS[source.table]
+        table, columns = source.made_from.table, _era_inputs(source.made_from)
         sampled = query("sampled", records=f"@{table}", columns=", ".join(f"t.{column}" for column in columns))
         eras = fill(load_sql(f"eras/{source.table}"), {table: f"(\n{sampled}\n)"}.get)
         return f"(\n{eras})"
@@ -120,8 +136,8 @@ def needs_descendants(settings: CovariateSettings) -> bool:
     )
 
 
-def needed_columns(settings: CovariateSettings) -> dict[str, list[str]]:
-    """The columns read from each table, for `Database.problems`."""
+def needed_columns(settings: CovariateSettings, db: Database | None = None) -> dict[str, list[str]]:
+    """The columns read from each table, for `Database.problems`. Given `db`, also those that stand in for its eras."""
     wanted = [
         ("person", ["person_id", "year_of_birth", "gender_concept_id", "race_concept_id", "ethnicity_concept_id"]),
         ("observation_period", ["person_id", "observation_period_start_date", "observation_period_end_date"]),
@@ -146,6 +162,12 @@ def needed_columns(settings: CovariateSettings) -> dict[str, list[str]]:
             wanted.append(("person", ["care_site_id"]))
             for table, prefix in [("visit_occurrence", "visit"), ("visit_detail", "visit_detail")]:
                 wanted.append((table, ["person_id", "care_site_id", f"{prefix}_start_date", f"{prefix}_end_date"]))
+    for source in by_source(settings):
+        with suppress(OmopstackError):  # An era table that cannot be read is already among the problems.
+            if db and source.made_from and not db.has_rows(source.table):
+                wanted.append((source.made_from.table, _era_inputs(source.made_from)))
+                if source == DRUG_ERAS:
+                    wanted += [("concept", ["vocabulary_id"]), ("concept_ancestor", _ANCESTOR)]
     needed: dict[str, list[str]] = {}
     for table, columns in wanted:
         needed[table] = list(dict.fromkeys([*needed.get(table, []), *columns]))
