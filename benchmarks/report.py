@@ -1,18 +1,21 @@
 """Builds and opens a report of 5 databases, 21 outcomes, 8 budgets and 3 repeats.
 
-Run from the top of the checkout: python -m benchmarks.report
+python benchmarks/report.py
 """
 
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
-from tests.report.outboxes import network, study_of, write
 
 from omopstack.commands.report import report
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.report.outboxes import network, study_of, write
 
 RUNS = 5
 BUDGETS = [250, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000]
@@ -24,18 +27,16 @@ def make_outboxes(folder: Path) -> Path:
     return write(network(study, ["ccae", "mdcd", "mdcr", "optum_claims", "optum_ehr"], coefficients=300), folder)
 
 
-def open_once(browser: Browser, path: Path) -> tuple[float, float]:
-    """Seconds until the page answers its filters, and then until its first figure is drawn."""
+def seconds_to_open(browser: Browser, path: Path) -> float:
+    """Until the filters work and every unfolded figure is drawn."""
     page = browser.new_page()
     start = time.perf_counter()
     page.goto(path.as_uri())
-    page.wait_for_selector("body[data-ready]")
-    ready = time.perf_counter()
-    page.locator("details[open] figure").first.evaluate("node => node.scrollIntoView()")
-    page.wait_for_selector("figure .point", state="attached")
-    drawn = time.perf_counter()
+    page.wait_for_function("() => document.body.dataset.ready")
+    page.evaluate("() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    seconds = time.perf_counter() - start
     page.close()
-    return ready - start, drawn - ready
+    return seconds
 
 
 def main() -> None:
@@ -46,10 +47,10 @@ def main() -> None:
             path = report(outboxes, Path(scratch) / "report").path
             builds.append(time.perf_counter() - start)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        opens, draws = zip(*(open_once(browser, path) for _ in range(RUNS)), strict=True)
+        opens = [seconds_to_open(browser, path) for _ in range(RUNS)]
         print(f"| Report of 5 databases, 21 outcomes, 8 budgets, 3 repeats | Median of {RUNS} |\n|---|---|")
         print(f"| Size | {path.stat().st_size / 1e6:.1f} MB |")
-        for name, seconds in (("Build", builds), ("Open in Chromium", opens), ("Draw the first figure", draws)):
+        for name, seconds in (("Build", builds), ("Open in Chromium", opens)):
             print(f"| {name} | {statistics.median(seconds):.2f} s |")
 
 

@@ -162,7 +162,7 @@ class Site:
                     self.add("performance", **row, **figures, auprc=round(3 * self.risk, 6))
                     if repeat == 1:
                         self.detail(method, labels, auc, error, people)
-        for labels in fitting or [0]:
+        for labels in fitting:
             here = {method: auc for (method, budget), auc in aucs.items() if budget in (0, labels)}
             for method, reference in ((a, b) for a in here for b in REFERENCES if b in here and a != b):
                 difference = here[method] - here[reference]

@@ -112,8 +112,7 @@ def paired(results: Results) -> pl.DataFrame:
         )
         .join(sizes.select(*TASK, "critical"), on=TASK)
     )
-    figures = pl.concat([results.at_budgets, results.scored.filter(pl.col("labels") == 0)])
-    counts = figures.group_by(*TASK, "labels", "method").agg(pl.col("repeat").n_unique())
+    counts = results.at_budgets.group_by(*TASK, "labels", "method").agg(pl.col("repeat").n_unique())
     for role in ("method", "reference"):
         pairs = pairs.join(counts.rename({"method": role, "repeat": f"{role}_repeats"}), on=[*TASK, "labels", role])
     return pairs.with_columns(map(_verdict, MEASURES)).drop("^.*_(step|repeats)$").sort(PAIR)

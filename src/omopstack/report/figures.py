@@ -93,14 +93,6 @@ def describe_figures(results: Results) -> dict[str, Figure]:
             "x": {"field": "subgroup", "scale": "category"},
             "measures": [AUC, *CALIBRATION],
         },
-        "matrix": {
-            "title": "AUC of each base model at each site",
-            "table": "matrix",
-            "panel": "outcome",
-            "matrix": True,
-            "pick": [],
-            "measures": [AUC],
-        },
         "joint": per_task
         | {
             "title": "Each combination of outcomes",
@@ -108,6 +100,14 @@ def describe_figures(results: Results) -> dict[str, Figure]:
             "pick": ["outcomes", "labels"],
             "x": {"field": "target", "scale": "category"},
             "measures": [*CALIBRATION, AUC],
+        },
+        "matrix": {
+            "title": "AUC of each base model at each site",
+            "table": "matrix",
+            "panel": "outcome",
+            "matrix": True,
+            "pick": [],
+            "measures": [AUC],
         },
     }
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
 
 from omopstack import __version__
 from omopstack.outbox.tables import AGE_CUTS, STATUSES
@@ -32,7 +31,7 @@ def render(verdicts: Verdicts) -> str:
     described = {
         name: figure for name, figure in figures.describe_figures(results).items() if len(tables[figure["table"]])
     }
-    scripts = [get_plotlyjs(), "\n".join(_asset(name) for name in ("drawing.js", "controls.js"))]
+    script = "\n".join(_asset(name) for name in ("svg.js", "drawing.js", "controls.js"))
     data = {
         "tables": {name: _columns(table) for name, table in tables.items()},
         "figures": described,
@@ -71,8 +70,8 @@ def render(verdicts: Verdicts) -> str:
     }
     return environment.get_template("page.html").render(
         style=_asset("page.css"),
-        scripts=scripts,
-        hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=base64.b64encode(zlib.compress(json.dumps(data, allow_nan=False).encode(), 3)).decode(),
     )
 

@@ -1,6 +1,7 @@
 """Random-effects summaries over sites."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -58,8 +59,9 @@ def pool_aucs(frame: pl.DataFrame) -> Pooled:
     """On the log-odds scale, where AUCs of different sites are closer to normal."""
     aucs = frame["auc"].clip(0.001, 0.999).to_numpy()
     pooled = pool(logit(aucs), _errors(frame, "auc") / (aucs * (1 - aucs)))
-    bounds = {name: getattr(pooled, name) for name in ("estimate", "low", "high", "new_low", "new_high")}
-    return replace(pooled, **{name: float(expit(value)) for name, value in bounds.items() if value is not None})  # type: ignore[arg-type]
+    ends = ("estimate", "low", "high", "new_low", "new_high")
+    back: dict[str, Any] = {name: float(expit(value)) for name in ends if (value := getattr(pooled, name)) is not None}
+    return replace(pooled, **back)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The answer over all tasks in a few sentences: for the top of the page, and for the command line."""
 
 from collections import Counter
+from itertools import chain
 from statistics import median, median_low
 
 from omopstack.outbox.tables import STATUSES
@@ -55,7 +56,7 @@ def _quality(answers: list[Answer], tasks: int) -> str:
     if weak := sum((figure["auc_low"] or 0) <= 0.5 for figure in figures):
         text += f" On {counted(weak, 'task')} it is not clearly better than chance."
     if missing := tasks - len(aucs):
-        text += f" Left out for want of a figure: {counted(missing, 'task')}."
+        text += f" It has no figure on {counted(missing, 'task')}."
     return text
 
 
@@ -68,7 +69,7 @@ def _rivals(answers: list[Answer]) -> str:
         where = "on the one task compared" if len(compared) == 1 else f"on any of the {len(compared)} tasks compared"
         return f"No. None had a clearly higher AUC {where}, which does not show that they are equal."
     wins = Counter(rival["method"] for answer in beaten for rival in answer.better)
-    named = [f"{method_name(method)} on {times}" for method, times in wins.most_common(3)]
+    named = [method_name(method) + (f" on {times}" if len(wins) > 1 else "") for method, times in wins.most_common(3)]
     if len(wins) > 3:
         named.append(counted(len(wins) - 3, "other method"))
     return f"Yes, in AUC on {len(beaten)} of {counted(len(compared), 'task')} compared: {listed(named)}."
@@ -91,15 +92,16 @@ def _crossings(answers: list[Answer]) -> str:
 
 
 def summary_lines(verdicts: Verdicts) -> list[str]:
-    """Plain lines for a terminal."""
+    """Plain lines for a terminal. Of many budgets they give the smallest, the middle one and the largest."""
     results = verdicts.results
-    lines = [
-        f"{results.study.name}: {counted(len(results.outboxes), 'database')}, {counted(len(results.outcomes), 'outcome')}."
-    ]
+    databases, outcomes = counted(len(results.outboxes), "database"), counted(len(results.outcomes), "outcome")
+    lines = [f"{results.study.name}: {databases}, {outcomes}."]
     if notice := simulation_notice(results):
         lines.append(notice)
-    if means := [line for budget in results.budgets for line in _mean_lines(verdicts, budget)]:
-        lines += ["Mean AUC, over the tasks (database and outcome) where all methods of a line have a figure:", *means]
+    means = [found for budget in results.budgets if (found := _mean_lines(verdicts, budget))]
+    if means:
+        lines.append("Mean AUC, over the tasks (database and outcome) where all methods of a line have a figure:")
+        lines += chain(*(means if len(means) <= 4 else (means[0], means[len(means) // 2], means[-1])))
     if not results.held_out:
         lines.append("No site has run `omopstack stack` yet, so the report shows base models only.")
     elif not means:

@@ -36,7 +36,7 @@ SUBGROUPS = {
     "male": "Male",
     "age_0_39": "Under 40",
     "age_40_64": "40 to 64",
-    "age_65_up": "65 and over",
+    "age_65_up": "65+",
 }
 GAPS = {
     "derived_condition_eras": "had no condition eras, so they were derived from its condition records",

@@ -1,6 +1,7 @@
-// Filters, each figure's own choices, saving and printing. Figures are drawn as they come into view.
+// Filters, each figure's own choices, saving and printing.
 
 const filters = document.getElementById("filters");
+const FIELDS = ["outcome", "database", "method"];
 const LARGEST = "largest";
 let hidden = {};
 
@@ -11,25 +12,30 @@ function element(tag, properties, ...children) {
 }
 
 async function unpack() {
-  const bytes = Uint8Array.from(atob(document.getElementById("data").textContent), (letter) => letter.charCodeAt(0));
-  const report = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  const letters = atob(document.getElementById("data").textContent);
+  const bytes = new Uint8Array(letters.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = letters.charCodeAt(index);
+  const report = await new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
   for (const [field, pairs] of Object.entries(report.names)) report.names[field] = new Map(pairs);
-  for (const [name, columns] of Object.entries(report.tables)) {
-    const fields = Object.keys(columns);
-    report.tables[name] = columns[fields[0]].map((_, index) => {
-      const row = {};
-      for (const field of fields) row[field] = columns[field][index];
-      return row;
-    });
-  }
+  report.rows = {};
   return report;
+}
+
+// Tables travel as columns, and become rows when a figure first needs them.
+function rowsOf(report, table) {
+  const columns = Object.entries(report.tables[table]);
+  return (report.rows[table] ??= columns[0][1].map((_, index) => {
+    const row = {};
+    for (const [field, values] of columns) row[field] = values[index];
+    return row;
+  }));
 }
 
 // A joint set, written a+b, stays while any of its outcomes does.
 function passes({ outcome, outcomes, database, method }) {
   if (hidden.database.has(database) || hidden.method.has(method)) return false;
   const set = outcomes ?? outcome;
-  return set === undefined || set.split("+").some((name) => !hidden.outcome.has(name));
+  return !set || set.split("+").some((name) => !hidden.outcome.has(name));
 }
 
 function filterText() {
@@ -40,18 +46,17 @@ function filterText() {
     menu.querySelector("span").textContent = off.size ? `${boxes.length - off.size} of ${boxes.length}` : "all";
   }
   for (const part of document.querySelectorAll("[data-outcome], [data-database], [data-method]")) {
-    part.hidden = !passes(part.dataset);
+    const [outcome, database, method] = FIELDS.map((field) => part.getAttribute(`data-${field}`));
+    part.toggleAttribute("hidden", !passes({ outcome, database, method }));
   }
-  const blocks = [...document.querySelectorAll("details[data-outcome]:not([hidden])")];
   if (hidden.outcome.size && filters.querySelectorAll("[name=outcome]:checked").length <= 3) {
-    for (const block of blocks) block.open = true;
+    for (const block of document.querySelectorAll("details[data-outcome]:not([hidden])")) block.open = true;
   }
   for (const table of document.querySelectorAll("table")) {
     const rows = [...table.tBodies[0].rows];
     const shown = rows.filter((row) => !row.hidden);
-    shown.forEach((row, index) => {
-      row.classList.toggle("again", "group" in row.dataset && row.dataset.group === shown[index - 1]?.dataset.group);
-    });
+    const groups = shown.map((row) => row.getAttribute("data-group"));
+    shown.forEach((row, index) => row.classList.toggle("again", groups[index] !== null && groups[index] === groups[index - 1]));
     table.parentNode.querySelector(".filtered")?.remove();
     if (shown.length < rows.length) {
       table.after(element("div", { className: "filtered" }, `The filters hide ${rows.length - shown.length} of ${rows.length} rows.`));
@@ -61,7 +66,7 @@ function filterText() {
 
 class Figure {
   constructor(node, report) {
-    Object.assign(this, { node, report, name: node.dataset.figure, plot: node.querySelector(".plot"), stale: true, near: false });
+    Object.assign(this, { node, report, name: node.dataset.figure, plot: node.querySelector(".plot"), stale: true });
     this.figure = report.figures[this.name];
     this.menus = {};
     const tools = node.querySelector(".tools");
@@ -85,50 +90,47 @@ class Figure {
   selection() {
     const { figure, report } = this;
     const notes = [];
-    let rows = report.tables[figure.table].filter(passes);
+    let rows = rowsOf(report, figure.table).filter(passes);
     if ("labels" in figure) rows = rows.filter((row) => row.labels === figure.labels || !row.labels);
     for (const field of figure.pick.filter((name) => name !== "labels")) {
       const value = this.choose(field, valuesOf(field, rows, report.names).map((name) => [name, report.names[field].get(name)]));
       rows = rows.filter((row) => row[field] === value);
-      notes.push(shortened(report.names[field].get(value) ?? "", 80));
+      notes.push(report.names[field].get(value));
     }
     if (this.menus.labels) {
       const budgets = report.budgets.filter((budget) => budget && rows.some((row) => row.labels === budget));
-      const value = this.choose("labels", [[LARGEST, "Largest at each site"], ...budgets.map((budget) => [budget, protectedCount(budget)])]);
+      const value = this.choose("labels", [[LARGEST, "Largest at each site"], ...budgets.map((budget) => [budget, thousands(budget)])]);
       const wanted = new Map();
       for (const { database, labels } of rows) wanted.set(database, value === LARGEST ? Math.max(labels, wanted.get(database) ?? 0) : +value);
       rows = rows.filter((row) => !row.labels || row.labels === wanted.get(row.database));
-      const used = budgets.filter((budget) => [...wanted.values()].includes(budget));
-      if (used.length) notes.push(`${used.map(protectedCount).join(" or ")} labels${used.length > 1 ? ", the largest at each site" : ""}`);
     }
     const measure = figure.measures[this.menus.measure ? this.choose("measure", figure.measures.map(({ label }, index) => [index, label])) : 0];
     if (report.simulated) notes.push("simulated data");
-    const heading = [`<b>${plain(figure.title)}</b>`, ...notes.map(plain)].join(" · ");
-    return { rows: rows.filter((row) => row[measure.field] != null), measure, heading };
+    return { rows: rows.filter((row) => row[measure.field] != null), measure, notes };
   }
 
   refresh() {
     this.stale = true;
-    if (this.near) this.draw();
+    this.drawIfUnfolded();
   }
 
-  draw() {
-    if (!this.stale) return;
+  drawIfUnfolded() {
+    if (!this.stale || this.node.closest("details:not([open])")) return;
     this.stale = false;
-    const { rows, measure, heading } = this.selection();
-    Plotly.purge(this.plot);
-    this.plot.replaceChildren();
+    const { rows, measure, notes } = this.selection();
     this.save.disabled = !rows.length;
-    if (!rows.length) return this.plot.append(element("p", { className: "absent" }, "Nothing has a figure under these filters."));
-    const { data, layout } = (this.figure.matrix ? drawMatrices : drawPanels)(this.figure, rows, measure, heading, this.report);
-    Plotly.newPlot(this.plot, data, layout, { displayModeBar: false });
+    if (!rows.length) {
+      return this.plot.replaceChildren(element("p", { className: "absent" }, "Nothing has a figure under these filters."));
+    }
+    const sheet = new Sheet(this.figure.title, notes);
+    (this.figure.matrix ? drawMatrices : drawPanels)(sheet, this.figure, rows, measure, this.report);
+    this.plot.replaceChildren(sheet.svg);
   }
 
   download() {
-    this.draw();
-    const filename = [this.name, ...this.figure.pick.map((field) => this.menus[field].value)].join("-");
-    const { width, height } = this.plot.layout;
-    Plotly.downloadImage(this.plot, { format: "svg", filename, width, height });
+    const file = new Blob([new XMLSerializer().serializeToString(this.plot.firstChild)], { type: "image/svg+xml" });
+    const name = [this.name, ...this.figure.pick.map((field) => this.menus[field].value)].join("-");
+    element("a", { href: URL.createObjectURL(file), download: `${name}.svg` }).click();
   }
 }
 
@@ -140,18 +142,18 @@ function watchFilters(changed) {
     for (const box of target.closest("details").querySelectorAll("input")) box.checked = target.value === "all";
     changed();
   });
-  document.addEventListener("click", ({ target }) => {
-    for (const menu of filters.querySelectorAll("details")) menu.open &&= menu.contains(target);
-  });
+  const closeMenus = (but) => filters.querySelectorAll("details").forEach((menu) => (menu.open &&= menu.contains(but)));
+  document.addEventListener("click", ({ target }) => closeMenus(target));
+  document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus(null));
 }
 
-// Paper cannot be unfolded or scrolled, so everything is opened and drawn first.
+// Paper cannot be unfolded, so everything is opened and drawn first.
 function watchPrinting(figures) {
   let folded = [];
   addEventListener("beforeprint", () => {
     folded = [...document.querySelectorAll("section details:not([open])")];
     for (const block of folded) block.open = true;
-    for (const figure of figures) figure.draw();
+    for (const figure of figures) figure.drawIfUnfolded();
   });
   addEventListener("afterprint", () => {
     for (const block of folded) block.open = false;
@@ -163,8 +165,8 @@ filterText();
 unpack().then((report) => {
   const figures = [...document.querySelectorAll("figure")].map((node) => new Figure(node, report));
   for (const figure of figures) {
-    const watch = (entries) => (figure.near = entries.at(-1).isIntersecting) && figure.draw();
-    new IntersectionObserver(watch, { rootMargin: "400px" }).observe(figure.node);
+    figure.drawIfUnfolded();
+    figure.node.closest("details")?.addEventListener("toggle", () => figure.drawIfUnfolded());
   }
   watchFilters(() => {
     filterText();
