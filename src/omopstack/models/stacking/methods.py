@@ -12,21 +12,30 @@ from omopstack.models.logistic import fit_logistic
 from omopstack.models.stacking.adaptive import fit_adaptive
 from omopstack.models.stacking.combiners import AgeExperts, Combiner, Fusion, LinearCombiner, RiskRegression
 from omopstack.models.stacking.forest import fit_forest
+from omopstack.models.stacking.local import local_lasso
 from omopstack.models.stacking.sample import (
     MIN_LASSO_EVENTS,
     NotEstimable,
     Patients,
     Source,
     StackSettings,
-    local_lasso,
     rarer_count,
 )
 
 
 def fit_combiner(
-    method: str, sample: Patients, y: ArrayLike | None, sources: Sequence[Source], settings: StackSettings
+    method: str,
+    sample: Patients,
+    y: ArrayLike | None,
+    sources: Sequence[Source],
+    settings: StackSettings,
+    *,
+    custom: LinearCombiner | None = None,
 ) -> Combiner:
-    """Fits a method to the local sample, or raises `NotEstimable`. `y` is 0 or 1 per row; None means no labels."""
+    """Fits a method to the local sample, or raises `NotEstimable`. `y` is 0 or 1 per row; None means no labels.
+
+    `custom` is that method's fit to the same sample, folds and settings. It only spares `adaptive` the same work.
+    """
     check_method(method)
     if method != "custom" and not sample.logits.shape[1]:
         raise NotEstimable("no_base_models", f"'{method}' needs at least one base model.")
@@ -37,9 +46,11 @@ def fit_combiner(
     labels = np.asarray(y, np.float64)
     if labels.shape != (len(sample),) or not ((labels == 0) | (labels == 1)).all():
         raise ValueError(f"y must hold a 0 or a 1 for each of the {len(sample)} rows.")
+    if method == "adaptive":
+        return fit_adaptive(sample, labels, settings, custom)
     if method == "custom" and rarer_count(labels) < MIN_LASSO_EVENTS:
         raise _shortage("too_few_events", method, MIN_LASSO_EVENTS, labels)
-    if method != "adaptive" and not rarer_count(labels):
+    if not rarer_count(labels):
         raise _shortage("no_events", method, 1, labels)
     return _WITH_LABELS[method](sample, labels, settings)
 
@@ -55,11 +66,6 @@ def _shortage(status: str, method: str, least: int, y: np.ndarray) -> NotEstimab
         f"'{method}' needs at least {least} of each class, and the sample has {int(y.sum())} events in {len(y)} "
         "labelled rows. 'adaptive' works with any number.",
     )
-
-
-def _custom(sample: Patients, y: np.ndarray, settings: StackSettings) -> Combiner:
-    fit = local_lasso(sample, y, settings)
-    return LinearCombiner(fit.intercept, np.zeros(sample.logits.shape[1]), local=fit.coef, sample_logit=fit.out_of_fold)
 
 
 def _logistic(sample: Patients, y: np.ndarray, settings: StackSettings) -> Combiner:
@@ -123,8 +129,7 @@ def _shares(merits: np.ndarray) -> np.ndarray:
 
 
 _WITH_LABELS: dict[str, Callable[[Patients, np.ndarray, StackSettings], Combiner]] = {
-    "adaptive": fit_adaptive,
-    "custom": _custom,
+    "custom": local_lasso,
     "logistic": _logistic,
     "random_forest": partial(fit_forest, age_and_sex=False),
     "random_forest_age_sex": partial(fit_forest, age_and_sex=True),
@@ -137,5 +142,5 @@ _WITHOUT_LABELS: dict[str, Callable[[Patients, Sequence[Source]], Combiner]] = {
     "fusion_similarity": _fusion_similarity,
     "experts_age": _experts_age,
 }
-METHODS = (*_WITH_LABELS, *_WITHOUT_LABELS)
+METHODS = ("adaptive", *_WITH_LABELS, *_WITHOUT_LABELS)
 LABEL_FREE = frozenset(_WITHOUT_LABELS)

@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from omopstack.models.lasso import Design, LassoFit, fit_lasso
+from omopstack.models.lasso import Design
 
 MIN_LASSO_EVENTS = 10
 
@@ -107,18 +107,3 @@ class StackSettings:
 def rarer_count(y: np.ndarray) -> int:
     """The number of events, or of non-events if that is smaller."""
     return int(min(y.sum(), len(y) - y.sum()))
-
-
-def local_lasso(sample: Patients, y: np.ndarray, settings: StackSettings, offset: np.ndarray | None = None) -> LassoFit:
-    """A cross-validated lasso on the sample's own covariates, fitted as a base model is."""
-    return fit_lasso(
-        sample.covariates(),
-        y,
-        rows=sample.rows,
-        folds=sample.folds,
-        offset=offset,
-        people=sample.people,
-        analyses=settings.analyses,
-        min_holders=settings.min_holders,
-        seed=settings.seed,
-    )
