@@ -23,9 +23,9 @@ from omopstack.databases import Database, cdm, load_sql
 from omopstack.errors import OmopstackError
 
 # Circe selects these whether or not a definition uses them.
-_ALWAYS_SELECTED = frozenset(
-    ["visit_occurrence_id", "quantity", "refills", "days_supply", "value_as_number", "range_low", "range_high", "gap_days", "invalid_reason", "drug_exposure_count", "condition_occurrence_count", "condition_end_date", "device_exposure_end_date", "cause_concept_id", "period_type_concept_id"]
-)
+_ALWAYS_SELECTED = """visit_occurrence_id quantity refills days_supply value_as_number range_low range_high gap_days
+    invalid_reason drug_exposure_count condition_occurrence_count condition_end_date device_exposure_end_date
+    cause_concept_id period_type_concept_id"""
 
 
 def cohort_findings(db: Database, definitions: Iterable[Definition]) -> tuple[list[str], list[str]]:
@@ -60,10 +60,7 @@ def _examine(db: Database, definition: Definition) -> list[str]:
     """Raises the definition's problems, or gives what it loses."""
     rows = folded(db, definition)
     wanted = wanted_columns(rows)
-    needed = {
-        table: [column for column in cdm.TABLES.get(table, ()) if wanted is None or column in wanted]
-        for table in rows.tables()
-    }
+    needed = {table: [column for column in cdm.TABLES.get(table, ()) if column in wanted] for table in rows.tables()}
     if problems := db.problems(needed):
         raise OmopstackError(*problems)
     with naming(db, definition):
@@ -72,14 +69,14 @@ def _examine(db: Database, definition: Definition) -> list[str]:
         return ["cohortIds takes the cohort table's rows in place of a definition."] if definition.path else []
     losses = []
     for table, columns in needed.items():
-        absent = [column for column in db.absent_columns(table) if column in columns] if wanted else []
+        absent = [column for column in db.absent_columns(table) if column in columns]
         if atlas := definition.atlas:
             if table in atlas.nested_tables and f"{table}_id" in absent and db.has_rows(table):
                 raise OmopstackError(
                     f"{db.name}: the table {table} has no column {table}_id, by which the nested criteria of "
                     f"{definition.name} are joined. Add it."
                 )
-            absent = [column for column in absent if column not in _ALWAYS_SELECTED and column != f"{table}_id"]
+            absent = [column for column in absent if column not in (*_ALWAYS_SELECTED.split(), f"{table}_id")]
         if derives_eras(db, table):
             losses.append(f"{table} is empty, so its eras are derived from {ERA_EVENTS[table]}.")
         elif table == "concept_ancestor" and not db.has_rows(table):

@@ -52,7 +52,8 @@ def render(sql: str, parameters: Mapping[str, str]) -> str:
         return sqlrender.render_sql(sql, list(parameters), list(parameters.values()))
     except sqlrender.JavaError as error:
         raise DefinitionError(
-            f"has a condition that cannot be decided ({str(error)[:200]}). Give its parameters a {{DEFAULT @name = value}}"
+            f"has a condition that cannot be decided ({str(error)[:200]}). "
+            "Give each of its parameters a {DEFAULT @name = value}"
         ) from None
 
 

@@ -10,7 +10,7 @@ from omopstack.cohorts import ohdsi
 from omopstack.cohorts.definitions import Definition, faults_of
 from omopstack.cohorts.folding import Folded, fold
 from omopstack.databases import Database, load_sql
-from omopstack.databases.sqltext import fill, names_in, quote
+from omopstack.databases.sqltext import fill, quote, words_in
 from omopstack.errors import OmopstackError
 
 COLUMNS = ["subject_id", "cohort_start_date", "cohort_end_date"]
@@ -70,15 +70,10 @@ def derives_eras(db: Database, table: str) -> bool:
     return table in ERA_EVENTS and not db.has_rows(table) and db.has_rows(ERA_EVENTS[table])
 
 
-def wanted_columns(rows: Folded) -> set[str] | None:
-    """None where a `*` might reach any column of a source table."""
-    wanted: set[str] = set()
-    for text in [*rows.steps.values(), rows.query]:
-        names = names_in(text if "cdm_" in text else text.replace("*", " "))
-        if names is None and "cdm_" in text:
-            return None
-        wanted |= names or set()
-    return wanted
+def wanted_columns(rows: Folded) -> set[str]:
+    """Every word of the query, but `*` only from a step that reads a source table."""
+    texts = [*rows.steps.values(), rows.query]
+    return {word for text in texts for word in words_in(text) if word != "*" or "cdm_" in text}
 
 
 def assemble(db: Database, definition: Definition, rows: Folded, sampled: bool = False) -> str:

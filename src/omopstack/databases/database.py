@@ -1,6 +1,6 @@
 """One site's CDM, queried with the same SQL whatever holds it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from omopstack.databases import cdm
 from omopstack.databases.engine import Catalogue, Engine, Table
 from omopstack.databases.relations import all_columns, column_problems, held_as, relation
-from omopstack.databases.sqltext import fill, names_in
+from omopstack.databases.sqltext import fill, words_in
 from omopstack.errors import OmopstackError
 from omopstack.spec.databases import DatabaseSpec
 
@@ -65,16 +65,17 @@ class Database:
         found = self._find(table)
         return [column for column in cdm.TABLES.get(table, ()) if found and not held_as(found, column)]
 
-    def relation(self, table: str, wanted: set[str] | None = None) -> str:
-        """A CDM table or one of the site's own as a subquery, with all of its columns or the `wanted` ones."""
+    def relation(self, table: str, wanted: Collection[str]) -> str:
+        """A CDM table or one of the site's own, as a subquery of the `wanted` columns. `*` is all that can be read."""
         found = self._find(table)
         columns = all_columns(table, found)
-        if wanted is not None:
-            usable = [c for c in columns if found and set(held_as(found, c)) - found.forbidden]
-            columns = [column for column in columns if column in wanted] or usable[:1] or columns[:1]
+        usable = [column for column in columns if not found or not column_problems(table, found, [column])]
+        columns = [each for each in columns if each in wanted or ("*" in wanted and each in usable)]
+        if found and not any(held_as(found, column) for column in columns):  # Even counting rows needs a right.
+            columns += ([each for each in usable if held_as(found, each)] or [min(found.columns).lower()])[:1]
         if problems := self._table_problems(table, found, columns):
             raise OmopstackError(*problems)
-        return relation(found, columns, self.dialect)
+        return relation(found, columns or usable[:1], self.dialect)
 
     def problems(self, needed: Mapping[str, Sequence[str]]) -> list[str]:
         """All that stops these columns of these tables from being read, each with its remedy."""
@@ -100,7 +101,7 @@ class Database:
         return list(dict.fromkeys(problems))
 
     def _with_tables(self, sql: str, skip: Sequence[str]) -> str:
-        wanted = names_in(sql)
+        wanted = words_in(sql)
         return fill(sql, lambda name: self.relation(name, wanted) if name in cdm.TABLES and name not in skip else None)
 
     def _find(self, table: str) -> Table | None:

@@ -5,12 +5,12 @@ import gzip
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
 from omopstack.databases import cdm
-from omopstack.databases.sqltext import literal
+from omopstack.databases.sqltext import file_literal, literal
 from omopstack.errors import OmopstackError
 
 MAX_TITLE_LINES = 50
@@ -27,16 +27,26 @@ class Layout:
     quoted: bool
     names: list[str]
 
-    def scan(self, path: str) -> str:
+    def scan(self) -> str:
         """A call of DuckDB's reader that gives every column as text."""
         columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in self.names)
         mark = literal('"' if self.quoted else "")
         return (
-            f"read_csv({path}, auto_detect = false, header = true, skip = {self.header_line - 1}, "
+            f"read_csv({file_literal(self.path)}, auto_detect = false, header = true, skip = {self.header_line - 1}, "
             f"delim = {literal(self.separator)}, quote = {mark}, escape = {mark}, columns = {{{columns}}}, "
             f"encoding = '{self.encoding.removesuffix('-sig')}', max_line_size = {MAX_LINE_BYTES}, "
             f"compression = '{'gzip' if _gzipped(self.path) else 'none'}', hive_partitioning = false)"
         )
+
+    def with_plain_lines(self, copy: Path) -> "Layout":
+        """A copy with one kind of line end and no lines of spaces, at which DuckDB's reader stops."""
+        with (
+            _open(self.path, "rt", encoding=self.encoding, errors="surrogateescape") as file,
+            _open(copy, "wt", encoding="utf-8", errors="surrogateescape", newline="\n") as plain,
+        ):
+            for line in iter(lambda: file.readline(MAX_LINE_BYTES), ""):
+                plain.write("\n" if line.isspace() else line)
+        return replace(self, path=copy, encoding="utf-8")
 
     def line_of(self, column: str, value: str) -> int | None:
         """The first line on which a column has this value."""

@@ -11,7 +11,7 @@ import polars.selectors as cs
 import pyarrow as pa
 
 from omopstack.databases.engine import Dialect, Frames, SchemaCatalogue
-from omopstack.databases.sqltext import STRING, fill, literal, load_sql, quote
+from omopstack.databases.sqltext import STRING, file_literal, fill, literal, load_sql, quote
 from omopstack.errors import OmopstackError
 from omopstack.limits import Limits
 
@@ -63,10 +63,14 @@ class Embedded:
 
     def confine(self, files: Iterable[Path] = (), folders: Iterable[Path] = ()) -> None:
         """From here on no query, not even a study's own SQL, reaches any other file or changes a setting."""
+
+        def listed(paths: Iterable[Path]) -> str:
+            return ", ".join({spelling(path) for path in paths for spelling in (literal, file_literal)})
+
         with self.cursor() as cursor:
             cursor.execute(
-                f"SET allowed_paths = [{', '.join(map(literal, files))}];"
-                f"SET allowed_directories = [{', '.join(map(literal, [self._scratch, *folders]))}];"
+                f"SET allowed_paths = [{listed(files)}];"
+                f"SET allowed_directories = [{listed([self._scratch, *folders])}];"
                 "SET enable_external_access = false;"
                 "SET allowed_configs = ['search_path', 'schema', 'enable_progress_bar'];"
                 "SET lock_configuration = true"
@@ -97,7 +101,7 @@ class Embedded:
             for batch in reader:
                 yield _widened(batch)
             if batch is None:
-                yield _widened(reader.schema.empty_table())
+                yield _widened(pa.Table.from_batches([], reader.schema))
 
     def _select(self, cursor: duckdb.DuckDBPyConnection, sql: str) -> duckdb.Statement:
         statements = cursor.extract_statements(sql)

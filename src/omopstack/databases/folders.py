@@ -16,8 +16,8 @@ from omopstack.databases import cdm
 from omopstack.databases.delimited import read_layout
 from omopstack.databases.embedded import Embedded, reason
 from omopstack.databases.engine import Table
-from omopstack.databases.sqltext import literal, quote
-from omopstack.databases.values import Source, convert, needs_parsing
+from omopstack.databases.sqltext import file_literal, quote
+from omopstack.databases.values import Source, convert
 from omopstack.errors import OmopstackError
 
 MAX_FILES = 100_000
@@ -59,8 +59,9 @@ class FolderCatalogue:
 
     def __init__(self, name: str, root: Path, engine: Embedded, scratch: Path) -> None:
         self._name, self._root, self._engine, self._scratch = name, root, engine, scratch
-        self._files = [file for path in sorted(self._list()) if (file := _classify(PurePosixPath(path)))]
-        self._tables: dict[tuple[_File, ...], Table | OmopstackError | None] = {}
+        self._members = {PurePosixPath(member.replace("\\", "/")): member for member in sorted(self._list())}
+        self._files = [file for path in self._members if (file := _classify(path))]
+        self._tables: dict[tuple[_File, ...], Table | OmopstackError] = {}
         self._numbers = count()
         self._lock = threading.Lock()
         engine.confine(files=[(root / file.path).resolve() for file in self._files] if root.is_dir() else [])
@@ -101,7 +102,7 @@ class FolderCatalogue:
             )
         return paths
 
-    def _load(self, files: tuple[_File, ...]) -> Table | None:
+    def _load(self, files: tuple[_File, ...]) -> Table:
         table = files[0].table
         parts = Counter(file.part for file in files)
         clash = [file for file in files if parts[file.part] > 1 or file.parquet != files[0].parquet]
@@ -114,10 +115,13 @@ class FolderCatalogue:
         with self._engine.cursor() as cursor:
             paths = [path for file in files if (path := self._typed(cursor, file))]
             if not paths:
-                return None
+                raise OmopstackError(
+                    f"{self._name}: {self._root / files[0].path}: is empty, without even a header. "
+                    "Export it again, or remove it if the table has no rows."
+                )
             taken = sum(other[0].table == table for other in self._tables)
             view = quote(f"{table}_{taken}" if taken else table)
-            scan = f"read_parquet([{', '.join(map(_unglobbed, paths))}], union_by_name = true)"
+            scan = f"read_parquet([{', '.join(map(file_literal, paths))}], union_by_name = true)"
             cursor.execute(f"CREATE VIEW {view} AS FROM {scan}")
             return Table(f"main.{view}", _columns(cursor, view))
 
@@ -127,12 +131,12 @@ class FolderCatalogue:
         try:
             path = (self._root / file.path).resolve() if self._root.is_dir() else self._unpack(file, label)
             if file.parquet:
-                scan = f"read_parquet({_unglobbed(path)})"
+                scan = f"read_parquet({file_literal(path)})"
                 source = Source(label, scan, _columns(cursor, scan))
-                if not needs_parsing(source):
+                if not source.parsed():
                     return path
             elif layout := read_layout(path, file.table, label):
-                source = Source(label, layout.scan(_unglobbed(path)), dict.fromkeys(layout.names, "VARCHAR"), layout)
+                source = Source.of_text(label, layout)
             else:
                 return None
         except duckdb.OutOfMemoryException:
@@ -150,7 +154,7 @@ class FolderCatalogue:
     def _unpack(self, file: _File, label: str) -> Path:
         path = self._scratch / f"{next(self._numbers)}{file.path.suffix.lower()}"
         with zipfile.ZipFile(self._root) as archive:
-            member = archive.getinfo(str(file.path))
+            member = archive.getinfo(self._members[file.path])
             if member.file_size > max(MAX_COMPRESSION * member.compress_size, 100_000_000):
                 raise OmopstackError(
                     f"{label}: would grow over {MAX_COMPRESSION} times when unpacked. "
@@ -175,10 +179,6 @@ def _walk(root: Path) -> list[str]:
                 seen.add(path.resolve())
                 folders.append(path)
     return paths
-
-
-def _unglobbed(path: Path) -> str:
-    return literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path)))
 
 
 def _columns(cursor: duckdb.DuckDBPyConnection, scan: str) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """PostgreSQL: one read-only snapshot, with results moved in bulk by COPY."""
 
+import io
 import os
 import selectors
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from itertools import repeat, takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +15,7 @@ import psycopg
 import pyarrow as pa
 import sqlalchemy
 from psycopg.pq import ExecStatus
-from psycopg.pq.abc import PGresult
+from psycopg.pq.abc import PGconn, PGresult
 from pyarrow import csv
 
 from omopstack.databases.engine import Dialect, Frames, SchemaCatalogue
@@ -122,7 +123,7 @@ class Postgres:
 
     def columns(self, sql: str) -> dict[str, pl.DataType]:
         with self._query():
-            return dict(pl.DataFrame(self._describe(sql).empty_table()).schema)
+            return dict(_parse(bytearray(), self._describe(sql)).schema)
 
     def batches(self, sql: str, frames: Frames) -> Generator[pl.DataFrame]:
         with self._query():
@@ -168,23 +169,22 @@ class Postgres:
         return self._receive()
 
     def _receive(self) -> Iterator[bytes]:
-        """Whole rows, as many at a time as have arrived. libpq hands over one per call, so the loop over them is in C."""
+        """Whole rows, as many at a time as have arrived."""
         pgconn = self._connection.pgconn
-        next_row = map(itemgetter(1), map(pgconn.get_copy_data, repeat(1))).__next__
         with selectors.DefaultSelector() as selector:
             selector.register(pgconn.socket, selectors.EVENT_READ)
             while True:
                 unsent = pgconn.flush()
                 pgconn.consume_input()
                 if pgconn.is_busy():
-                    selector.select(0.001 if unsent else 0.1)
+                    selector.select(0 if unsent else 0.1)
                 elif (result := pgconn.get_result()) is None:
                     return
                 elif result.status != ExecStatus.COPY_OUT:
                     _checked(result)
-                elif rows := b"".join(iter(next_row, b"")):
+                elif rows := _arrived(pgconn):
                     yield rows
-                elif not pgconn.is_busy():
+                else:
                     selector.select(0.01)
 
     def _abandon(self) -> None:
@@ -195,6 +195,13 @@ class Postgres:
             with suppress(psycopg.Error):
                 for _ in self._receive():
                     pass
+
+
+def _arrived(pgconn: PGconn) -> bytes:
+    """libpq hands over one row a call, and an empty one when it has no more. These iterators keep the loop in C."""
+    rows = io.BytesIO()
+    rows.writelines(takewhile(bool, map(itemgetter(1), map(pgconn.get_copy_data, repeat(1)))))
+    return rows.getvalue()
 
 
 def _checked(result: PGresult) -> PGresult:
@@ -221,7 +228,7 @@ def _array(column: pl.Series) -> str:
 
 def _parse(rows: bytearray, schema: pa.Schema) -> pl.DataFrame:
     if not rows:
-        return pl.DataFrame(schema.empty_table())
+        return pl.DataFrame(pa.Table.from_batches([], schema))
     table = csv.read_csv(
         pa.BufferReader(rows),
         csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=len(rows) + 1),

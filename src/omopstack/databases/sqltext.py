@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 from omopstack.resources import SQL
 
@@ -26,6 +27,11 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def file_literal(path: Path) -> str:
+    """A path for DuckDB's readers, which would take `*`, `?` and `[` in it for a pattern."""
+    return literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path)))
+
+
 def fill(sql: str, value_of: Callable[[str], str | None]) -> str:
     """Replaces each `@name` that has a value, except in strings, quoted names and comments."""
 
@@ -36,9 +42,9 @@ def fill(sql: str, value_of: Callable[[str], str | None]) -> str:
     return _PLACEHOLDER.sub(replace, sql)
 
 
-def names_in(sql: str) -> set[str] | None:
-    """Every word that might name a column, or None where a `*` or a fragment might reach any column."""
+def words_in(sql: str) -> set[str]:
+    """Every word that might name a column, and `*` if the text might reach columns without naming them."""
     code = re.sub(rf"{STRING}|{COMMENT}", " ", sql, flags=re.DOTALL).lower()
-    if not re.match(r"[\s(]*(select|with)\b", code) or re.search(r"(select|distinct|[,.])\s*\*|\bnatural\b", code):
-        return None
-    return set(re.findall(r"\w+", code))
+    whole = re.match(r"[\s(]*(select|with)\b", code)
+    unnamed = not whole or re.search(r"(select|distinct|[,.])\s*\*|\bnatural\b", code)
+    return set(re.findall(r"\w+", code)) | ({"*"} if unnamed else set())

@@ -33,6 +33,10 @@ class Source:
     columns: dict[str, str]
     layout: Layout | None = None
 
+    @classmethod
+    def of_text(cls, label: str, layout: Layout) -> "Source":
+        return cls(label, layout.scan(), dict.fromkeys(layout.names, "VARCHAR"), layout)
+
     def parsed(self) -> dict[str, cdm.Kind]:
         """The text columns that hold numbers or dates."""
         kinds = {name: cdm.KINDS.get(name.lower(), "VARCHAR") for name in self.columns}
@@ -45,19 +49,28 @@ class _Style:
     decimal_mark: str | None = None
 
 
-def needs_parsing(source: Source) -> bool:
-    return bool(source.parsed())
-
-
 def convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> None:
-    """Writes `source` as Parquet. Standard spellings take one pass; others are first surveyed."""
+    """Writes `source` as Parquet."""
+    plain = target.with_suffix(".txt")
     try:
-        if not _write(cursor, source, _Style(), target):
-            style = _survey(cursor, source)
-            if not _write(cursor, source, style, target):
-                raise OmopstackError(*_bad_values(cursor, source, style))
-    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        try:
+            _convert(cursor, source, target)
+        except duckdb.InvalidInputException:
+            if not source.layout:
+                raise
+            _convert(cursor, Source.of_text(source.label, source.layout.with_plain_lines(plain)), target)
+    except (duckdb.InvalidInputException, duckdb.ConversionException, UnicodeError) as error:
         raise OmopstackError(_bad_file(source, error)) from None
+    finally:
+        plain.unlink(missing_ok=True)
+
+
+def _convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> None:
+    """Standard spellings take one pass. Others are first surveyed."""
+    if not _write(cursor, source, _Style(), target):
+        style = _survey(cursor, source)
+        if not _write(cursor, source, style, target):
+            raise OmopstackError(*_bad_values(cursor, source, style))
 
 
 def _cleaned(source: Source) -> str:
@@ -103,7 +116,7 @@ def _parse(text: str, kind: cdm.Kind, style: _Style) -> str:
         )
     if kind == "DOUBLE PRECISION":
         mark = style.decimal_mark or "."
-        group = {".": "[, '']", ",": "[. '']", None: "[ '']"}[style.decimal_mark]
+        group = "[" + {".": ",", ",": ".", None: ""}[style.decimal_mark] + r" ''\x{a0}\x{202f}]"
         number = rf"[+-]?(\d*|[1-9]\d?\d?({group}\d\d\d)+)([{mark}]\d*)?([eE][+-]?\d+)?"
         digits = f"replace(regexp_replace({text}, '{group}', '', 'g'), ',', '.')"
         return f"CASE WHEN regexp_full_match({text}, '{number}') THEN TRY_CAST({digits} AS DOUBLE) END"
@@ -125,7 +138,8 @@ def _day(text: str, style: _Style) -> str:
     words = rf"regexp_replace(regexp_replace({text}, '([A-Za-z]+)', ' \1 '), '[ ,./-]+', ' ', 'g')"
     return (
         rf"CASE WHEN regexp_full_match({text}, '\d{{8}}') THEN CAST(try_strptime({text}, '%Y%m%d') AS DATE) "
-        rf"WHEN regexp_full_match({text}, '\d{{4}}[./-]\d\d?[./-]\d\d?') THEN TRY_CAST(replace({text}, '.', '-') AS DATE) "
+        rf"WHEN regexp_full_match({text}, '\d{{4}}[./-]\d\d?[./-]\d\d?') "
+        f"THEN TRY_CAST(replace({text}, '.', '-') AS DATE) "
         f"WHEN regexp_full_match({text}, '{_DAY_AND_MONTH}') "
         f"THEN {({True: day_first, False: month_first, None: either})[style.day_first]} "
         rf"WHEN regexp_matches({text}, '\d{{4}}$') THEN CAST(try_strptime(trim({words}), {_NAMED_MONTH}) AS DATE) END"
@@ -167,19 +181,20 @@ def _bad_values(cursor: duckdb.DuckDBPyConnection, source: Source, style: _Style
     return problems
 
 
-def _bad_file(source: Source, error: duckdb.Error) -> str:
+def _bad_file(source: Source, error: Exception) -> str:
     text = str(error)
     line = re.search(r"Error on Line: (\d+)", text)
     place = f"{source.label}, line {line[1]}" if line else source.label
-    if re.search(r"(?i)invalid unicode|not utf-\d+ encoded|support the encoding", text):
+    if re.search(r"(?i)invalid unicode|not utf-\d+ encoded|support the encoding|codec can", text):
         return f"{place}: is not UTF-8 text. Save the file as UTF-8."
     if fields := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
         return (
             f"{place}: has {'fewer' if int(fields[2]) < int(fields[1]) else 'more'} fields than the {fields[1]} in the "
-            "header. Quote values that hold the separator, remove lines that are not data, and check that the file is whole."
+            "header. Quote values that hold the separator, remove lines that are not data, "
+            "and check that the file is whole."
         )
     if "unterminated quote" in text:
         return f"{place}: has a quote that is not closed. Close it, and double any quote inside a quoted value."
     if "Maximum line size" in text:
-        return f"{place}: is over the limit of {MAX_LINE_BYTES / 1e6:g} MB for a line. Look for a quote that is not closed."
-    return f"{place}: cannot be read ({reason(error)}). Export it again, with one kind of line ending."
+        return f"{place}: is over the limit of {MAX_LINE_BYTES / 1e6:g} MB a line. Look for an unclosed quote."
+    return f"{place}: cannot be read ({reason(error)}). Export it again, and check its quotes."

@@ -1,0 +1,179 @@
+import gzip
+import zipfile
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from omopstack.databases import cdm
+from omopstack.errors import OmopstackError
+from omopstack.spec.databases import DatabaseSpec
+from tests.databases.sites import opened
+
+HEADER = "person_id,measurement_date,value_as_number,unit_source_value"
+CLEAN = f"{HEADER}\n-3210373572193940939,2020-01-31,1234.5,µg\n100000,2019-03-04,0.25,\n"
+ROWS = [(-3210373572193940939, date(2020, 1, 31), 1234.5, "µg"), (100000, date(2019, 3, 4), 0.25, None)]
+
+
+def folder_of(tmp_path, files):
+    folder = tmp_path / "export [1]'s"
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def read(tmp_path, files, sql=f"SELECT {HEADER} FROM @measurement m ORDER BY 1"):
+    with opened(folder_of(tmp_path, files), tmp_path) as db:
+        return db.fetch(sql).rows()
+
+
+def dated(first, second):
+    return CLEAN.replace("2020-01-31", first).replace("2019-03-04", second)
+
+
+SAME = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "title": "Measurements, as exported\nsep=,\n\n" + CLEAN,
+    "header in other letters": CLEAN.replace(
+        HEADER, '"PERSON_ID", Measurement Date ,Value_As_Number,unit_source_value'
+    ),
+    "empty rows": CLEAN.replace("µg\n", "µg\n\n,,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "as R writes": CLEAN.replace("100000", "1e+05").replace("0.25,", "0.25,NA"),
+    "as pandas writes": CLEAN.replace("100000", "100000.0"),
+    "compact dates": dated("20200131", "20190304"),
+    "times": dated("2020-01-31T23:30:00-05:00", "2019-03-04 00:30:00.123+09"),
+    "day first": dated("31.01.2020", "04.03.2019"),
+    "month first": dated("1/31/2020 11:30 PM", "3/4/2019"),
+    "named months": dated("31JAN2020", '"March 4, 2019"'),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_file_as_people_save_it_reads_the_same(tmp_path, form):
+    assert read(tmp_path, {"measurement.csv": SAME[form]}) == ROWS
+
+
+REFUSED = {
+    r"line 2, column measurement_date: '01/02/2020'.*ambiguous.*YYYY-MM-DD": dated("01/02/2020", "03/04/2019"),
+    r"column measurement_date: '01/31/2020'": dated("01/31/2020", "30/04/2019"),
+    r"line 3, column measurement_date: '19-03-04'": dated("2020-01-31", "19-03-04"),
+    r"line 3, column measurement_date: '04-Mar-19'": dated("2020-01-31", "04-Mar-19"),
+    r"line 2, column measurement_date: '2020-02-30'": dated("2020-02-30", "2019-03-04"),
+    r"line 2, column measurement_date: '43861'": dated("43861", "2019-03-04"),
+    r"line 2, column value_as_number: '1,234'.*ambiguous": CLEAN.replace("1234.5", '"1,234"').replace("0.25", "7"),
+    r"line 2, column person_id: '-3.21037E\+18'.*spreadsheet": CLEAN.replace("3210373572193940939", "3.21037E+18"),
+    r"line 3, column person_id: '1.5'": CLEAN.replace("100000", "1.5"),
+    r"line 3, column person_id: '100.000'": CLEAN.replace("100000", "100.000"),
+    r"line 3: has fewer fields": CLEAN[:-8],
+    r"line 2: has more fields": CLEAN.replace("µg", "a,b"),
+    r"line 2: has a quote that is not closed": CLEAN.replace("µg", '"5'),
+    r"line 2: is not UTF-8": CLEAN.encode("cp1252"),
+    r"line 1: names the column person_id twice": CLEAN.replace("unit_source_value", "PERSON_ID"),
+    r"has no header": CLEAN.removeprefix(HEADER),
+    r"is empty, without even a header": "",
+    r"over the limit of 2 MB a line": CLEAN.replace("µg", "x" * 3_000_000),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_cannot_be_read_surely_is_refused_by_place(tmp_path, message):
+    with pytest.raises(OmopstackError, match=rf"measurement\.csv.*{message}"):
+        read(tmp_path, {"measurement.csv": REFUSED[message]})
+
+
+def test_times_keep_their_clock_as_written(tmp_path):
+    text = "person_id,birth_datetime\n1,2020-01-31T23:30:00-05:00\n2,1/31/2020 11:30 PM\n3,2020-01-31\n"
+    rows = read(tmp_path, {"person.csv": text}, "SELECT birth_datetime FROM @person p ORDER BY person_id")
+    assert rows == [(datetime(2020, 1, 31, 23, 30),), (datetime(2020, 1, 31, 23, 30),), (datetime(2020, 1, 31),)]
+
+
+def test_athena_keeps_its_stray_quotes(tmp_path):
+    names = ['"Open quote', '5" needle', 'Closing quote"', "It's, plain"]
+    lines = [f"{number}\t{name}\t19700101\t" for number, name in enumerate(names)]
+    files = {
+        "vocabulary/CONCEPT.csv": "\n".join(["concept_id\tconcept_name\tvalid_start_date\tinvalid_reason", *lines])
+    }
+    sql = "SELECT concept_name, valid_start_date, invalid_reason FROM @concept c ORDER BY concept_id"
+    assert read(tmp_path, files, sql) == [(name, date(1970, 1, 1), None) for name in names]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("measurement_1.csv", "MEASUREMENT_002.tsv"),
+        ("cdm/Measurement/part-0000.csv", "cdm/Measurement/part-0001.csv.gz"),
+        ("measurement/year=2020/data.csv", "measurement/year=2019/data.csv"),
+    ],
+)
+def test_several_files_make_one_table(tmp_path, names):
+    header, *lines = CLEAN.splitlines(keepends=True)
+    parts = [(header + line).encode() for line in lines]
+    files = {
+        name: gzip.compress(part) if name.endswith("gz") else part for name, part in zip(names, parts, strict=True)
+    }
+    others = dict.fromkeys(["measurement_old.csv", "__MACOSX/._measurement.csv", "measurement/_SUCCESS"], CLEAN)
+    assert read(tmp_path, files | others) == ROWS
+
+
+@pytest.mark.parametrize("twin", ["MEASUREMENT.csv", "measurement.parquet", "older/measurement.csv"])
+def test_two_copies_of_a_table_are_refused(tmp_path, twin):
+    with pytest.raises(OmopstackError, match="measurement more than once"):
+        read(tmp_path, {"measurement.csv": CLEAN, twin: CLEAN})
+
+
+def test_a_subfolder_can_be_named_as_the_schema(tmp_path):
+    folder = folder_of(tmp_path, {"new/measurement.csv": CLEAN, "old/measurement.csv": HEADER})
+    with opened(DatabaseSpec(name="site", source=str(folder), cdm_schema="new"), tmp_path) as db:
+        assert db.fetch("SELECT count(*) FROM @measurement m").item() == 2
+
+
+def test_text_is_parsed_once(tmp_path):
+    folder = folder_of(tmp_path, {"measurement.csv": CLEAN})
+    with opened(folder, tmp_path) as db:
+        assert db.has_rows("measurement")
+        (folder / "measurement.csv").unlink()
+        assert db.fetch(f"SELECT {HEADER} FROM @measurement m ORDER BY 1").rows() == ROWS
+
+
+def test_a_cut_off_parquet_file_is_named(tmp_path):
+    with pytest.raises(OmopstackError, match=r"measurement\.parquet: cannot be read.*whole copy"):
+        read(tmp_path, {"measurement.parquet": b"PAR1" + bytes(100)})
+
+
+def test_a_zip_stays_in_scratch_and_within_its_limit(tmp_path):
+    with zipfile.ZipFile(tmp_path / "site.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("../../person.csv", "person_id\n1\n")
+        archive.writestr("export\\measurement.csv", CLEAN)
+        archive.writestr("death.csv", bytes(100_000_001))
+    with opened(tmp_path / "site.zip", tmp_path) as db:
+        assert db.has_rows("measurement") and not db.has_rows("person")
+        with pytest.raises(OmopstackError, match="would grow over 200 times"):
+            db.has_rows("death")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["scratch", "site.zip"]
+
+
+def test_the_published_synthea_zip_equals_its_parquet_copy(shared, tmp_path):
+    omop = shared / "data/omop"
+    with opened(omop / "Synthea27Nj_5.4.zip", tmp_path) as text, opened(omop / "synthea27nj", tmp_path) as parquet:
+        for table in ("person", "drug_exposure", "measurement", "visit_detail", "death", "concept"):
+            sql = f"SELECT * FROM @{table} t"
+            expected = parquet.fetch(sql).with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+            assert len(expected) > 0
+            assert_frame_equal(text.fetch(sql), expected, check_row_order=False)
+
+
+def test_the_mimic_zip_reads_as_it_is(shared, tmp_path):
+    with opened(shared / "data/omop/mimic_iv_demo_5.3.zip", tmp_path) as db:
+        assert db.problems({table: cdm.TABLES[table] for table in ("drug_era", "measurement", "concept")}) == []
+        ids = db.fetch("SELECT person_id FROM @person p")["person_id"]
+        assert len(ids) == 100 and -3210373572193940939 in ids
+        assert db.fetch("SELECT count(*) FROM @concept c").item() == 3885
