@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from omopstack.commands.extract import extract
 from omopstack.commands.init import init
 from omopstack.commands.simulate import simulate
 from omopstack.errors import OmopstackError
 from omopstack.simulation import database
 from omopstack.simulation.eras import eras
 from omopstack.simulation.sites import SITES
-from omopstack.spec.reading import load_databases
+from omopstack.spec.reading import load_databases, load_study
 
 EVENTS = {
     "visit_occurrence": ("visit_start_date", "visit_concept_id", "Visit"),
@@ -150,6 +151,20 @@ def test_writes_five_differing_databases_beside_the_study(tmp_path):
 
     simulate(tmp_path, people=1)
     assert ask(specs[0].source, "SELECT count(*) FROM person") == [(1,)]
+
+
+def test_every_covariate_of_the_study_occurs_and_groups_roll_up(tmp_path):
+    database.write_database(tmp_path / "cdm.duckdb", SITES[3], 500, seed=1)
+    (tmp_path / "databases.json").write_text('{"databases": [{"name": "sim", "source": "cdm.duckdb"}]}')
+    study = init(tmp_path)
+    tables = extract(study, tmp_path / "databases.json", tmp_path / "out", jobs=1)["sim"]
+    rows = tables["covariates"].collect()
+    holders = dict(rows.group_by("covariate_id").len().rows())
+    assert sorted({id_ % 1000 for id_ in holders}) == load_study(study).covariate_settings.analysis_ids
+    entries = rows["subject_id"].n_unique()
+    assert 350 < entries < 450
+    assert holders[4152280_210] == entries  # major depressive disorder, whichever form was coded
+    assert holders[21604686_410] > holders[739138_410] > 0  # antidepressants, and sertraline among them
 
 
 def test_the_seed_decides_the_rows(tmp_path):

@@ -92,16 +92,16 @@ def _routine_care(chart: Chart, routine: Columns) -> None:
         suspected = chart.rng.integers(len(routine["day"]), size=chart.rng.poisson(0.001 * len(routine["day"])))
         chart.note("condition", take(routine, suspected), signs.diagnoses)
 
-    frail = 0.015 * np.exp(traits["frailty"] + 0.5 * traits["age"])
-    chart.note("observation", _some(chart, routine, frail[routine["person"]]), codes.frailty)
+    frail = 0.015 * np.exp(traits["frailty"] + 0.5 * traits["age"])[routine["person"]]
+    chart.note("observation", _some(chart, routine, frail), codes.frailty)
     chart.note("observation", _some(chart, routine, 0.35 if site.ehr else 0.08), codes.minor_observations)
     chart.note("procedure", _some(chart, routine, 0.15 if site.ehr else 0.3), codes.minor_procedures)
     chart.note("condition", _some(chart, routine, 0.55 * site.diagnoses), codes.minor_conditions)
     chart.record("condition", _some(chart, routine, 0.04 if site.ehr else 0.005), 0)
     _prescribe(chart, _some(chart, routine, 0.2 * site.fills), codes.minor_drugs)
     for lab in LABS:
-        tested = (0.1 if site.ehr else 0.04) * (1 + sum(traits[name] for name in lab.shifts))
-        _test(chart, _some(chart, routine, tested[routine["person"]]), lab)
+        tested = (0.1 if site.ehr else 0.04) * (1 + sum(traits[name][routine["person"]] for name in lab.shifts))
+        _test(chart, _some(chart, routine, tested), lab)
 
 
 def _test(chart: Chart, visits: Columns, lab: Lab, shift: float = 0.0) -> None:
