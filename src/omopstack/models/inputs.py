@@ -1,6 +1,6 @@
 """What the estimators accept: NumPy, SciPy sparse, pandas or polars tables, and vectors with one entry per row."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-Matrix = NDArray[np.floating] | sp.csr_array | sp.csr_matrix
+Matrix: TypeAlias = NDArray[np.floating] | sp.csr_array | sp.csr_matrix
 
 
 def as_matrix(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:

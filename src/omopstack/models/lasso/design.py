@@ -43,7 +43,7 @@ class Design:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays can arrive read-only, for which Numba would compile every kernel a second time.
         self.shape = state["shape"]
-        self.packed = Packed(*(np.require(array, requirements="AW") for array in state["packed"]))
+        self.packed = Packed(*(np.require(array, requirements=["A", "W"]) for array in state["packed"]))
 
     def row_indices(self, rows: ArrayLike | None) -> Indices:
         """`rows` as checked indices; None means all. Kernels check no bounds, so all rows pass through here."""

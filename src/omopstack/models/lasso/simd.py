@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, njit, types
 from numpy.typing import NDArray
 
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 kernel = njit(**_OPTIONS)
+intrinsic: Any = extending.intrinsic  # untyped, since callers leave out the first argument
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -23,7 +23,7 @@ class _Quad(types.Type):
         super().__init__("Quad")
 
 
-register_model(_Quad)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+extending.register_model(_Quad)(lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR))
 _QUAD = _Quad()
 
 
@@ -79,6 +79,7 @@ def multiply(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def count_bits(_: Any, word: Any) -> Any:
+    """The number of ones in a 64-bit word."""
     return types.uint64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
