@@ -15,7 +15,7 @@ from omopstack.sampling import folds_of
 
 UNITS = {"age": 15.0, "sex": 1.0}  # the differences to which the prior's spreads refer
 LEAST_MULTIPLIER = 0.05  # a correction that earns less is left out, with all of its covariates
-AMPLE_EVENTS = 1000  # from here on `custom` finds what the base models miss, and a second lasso only costs time
+AMPLE_EVENTS = 1000  # from here on `custom` finds nearly all that the base models miss, so one lasso will do
 
 
 class Correction(NamedTuple):

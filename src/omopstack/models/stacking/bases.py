@@ -69,10 +69,13 @@ class Table:
     def _numbers(self) -> tuple[Design, np.ndarray]:
         X, unusable = self.data, np.zeros(self.width, bool)
         if self.frame is not None:
-            unusable = np.array([not (kind.is_numeric() or kind == nw.Boolean) for kind in self.frame.schema.dtypes()])
-            X = np.zeros((self.rows, self.width))
-            if self.rows and not unusable.all():
-                X[:, ~unusable] = _matrix(self.frame[:, np.flatnonzero(~unusable).tolist()].to_native())
+            try:
+                X = _matrix(X)
+            except (TypeError, ValueError):
+                numeric = np.array([kind.is_numeric() or kind == nw.Boolean for kind in self.frame.schema.dtypes()])
+                X = np.full((self.rows, self.width), np.nan)
+                if numeric.any():
+                    X[:, numeric] = _matrix(self.frame[:, np.flatnonzero(numeric).tolist()].to_native())
         if sp.issparse(X):
             unusable[X.indices[~np.isfinite(X.data)]] = True
             if unusable.any():

@@ -71,6 +71,9 @@ class Stacker(ClassifierMixin, BaseEstimator):
         self._bases = self._bind(table)
         self.missing_features_ = self._report_missing(table, [], [])
         self.classes_, events = self._labels(y, table.rows)
+        averages = self.method in LABEL_FREE or events is None or not table.rows
+        if averages and not all(base.gives_risks for base in self._bases):
+            raise ValueError("Without labels to calibrate its scores by, each base model needs predict_proba.")
 
         folds = None if groups is None else folds_of(as_people(groups, table.rows), seed)
         sample = self._patients(table, age, sex, folds)
@@ -125,10 +128,7 @@ class Stacker(ClassifierMixin, BaseEstimator):
             models = list(models.values())
         if not isinstance(models, list | tuple):
             raise ValueError(f"base_models must be a list of fitted classifiers, not a {type(models).__name__}.")
-        bases = [Base(model, number, table) for number, model in enumerate(models)]
-        if self.method in LABEL_FREE and not all(base.gives_risks for base in bases):
-            raise ValueError(f"'{self.method}' averages risks, so each base model needs predict_proba.")
-        return bases
+        return [Base(model, number, table) for number, model in enumerate(models)]
 
     def _labels(self, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The two classes, and y as 0 and 1. A sample with fewer than two classes takes them from the base models."""

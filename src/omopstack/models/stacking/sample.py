@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from omopstack.models.lasso import Design
 
@@ -52,10 +51,9 @@ class Patients:
     def __len__(self) -> int:
         return len(self.logits)
 
-    def take(self, index: ArrayLike | slice) -> "Patients":
+    def take(self, index: np.ndarray | list[int] | slice) -> "Patients":
         """The rows picked by positions, a mask or a slice. The design is shared, not copied."""
-        picked = index if isinstance(index, slice) else np.asarray(index)
-        return Patients(design=self.design, **{name: values[picked] for name, values in self._by_row().items()})
+        return Patients(design=self.design, **{name: values[index] for name, values in self._by_row().items()})
 
     def needed(self, name: str) -> np.ndarray:
         """The ages or sexes, for a method that cannot do without."""
