@@ -11,15 +11,16 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+import omopstack
 from omopstack.commands.report import report
 from omopstack.errors import OmopstackError
 from omopstack.outbox.tables import TABLES
-from omopstack.report.page import render
-from omopstack.report.results import Results
-from omopstack.report.summary import summary_lines
-from omopstack.report.verdicts import Verdicts
+from omopstack.reporting.page import render
+from omopstack.reporting.results import Results
+from omopstack.reporting.summary import summary_lines
+from omopstack.reporting.verdicts import Verdicts
 from omopstack.spec.study import Method
-from tests.report.outboxes import network, study_of, write
+from tests.report.outboxes import network, outbox_of, study_of, write
 
 FILES = ["comparisons.csv", "crossover.csv", "performance.csv", "report.html"]
 SITES = ["east", "north", "south"]
@@ -73,6 +74,18 @@ def test_bytes_depend_on_the_outboxes_alone(outboxes, folder, tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path / "second", moved / "south", moved], check=True)
     for name in FILES:
         assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
+
+
+def test_the_function_is_not_hidden_by_a_package_of_its_name():
+    assert omopstack.report is report
+
+
+def test_outcomes_run_from_common_to_rare():
+    study = study_of(["rare", "unsent", "common"])
+    training = [
+        {"outcome": name, "status": "ok", "people": 900, "events": n} for name, n in (("rare", 10), ("common", 90))
+    ]
+    assert Results([outbox_of(study, "east", {"training": training})]).outcomes == ["common", "rare", "unsent"]
 
 
 def test_no_outbox_is_an_error(tmp_path):

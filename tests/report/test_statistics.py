@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from omopstack.outbox.tables import TABLES
-from omopstack.report.bands import TREAT_ALL, net_benefit, observed_risks
-from omopstack.report.pooling import pool, pool_aucs
+from omopstack.reporting.bands import TREAT_ALL, net_benefit, observed_risks
+from omopstack.reporting.pooling import pool, pool_aucs
 
 FIVE_SITES = [0.85, 1.30, 0.62, 1.05, 1.48], [0.10, 0.15, 0.08, 0.30, 0.12]
 BANDS = [(0, 0.02, 600, 20), (0.04, 0.08, 250, 20), (0.12, 0.2, 100, 20), (0.3, 0.45, 50, 20)]

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from omopstack.report.results import Results
-from omopstack.report.summary import headlines, summary_lines
-from omopstack.report.verdicts import Verdicts
+from omopstack.reporting.results import Results
+from omopstack.reporting.summary import headlines, summary_lines
+from omopstack.reporting.verdicts import Verdicts
 from tests.report.outboxes import outbox_of, study_of, with_interval
 
 BUDGETS = [500, 2000, 8000]
@@ -149,6 +149,6 @@ def test_headlines_count_what_was_found_and_what_was_left_out():
     assert answers == [
         "Its median AUC over 2 tasks is 0.66, ranging from 0.52 to 0.80. "
         "On 1 task it is not clearly better than chance. It has no figure on 1 task.",
-        "Yes, in AUC on 1 of 2 tasks compared: Local model.",
+        "Yes, in AUC at the largest budget, on 1 of 2 tasks compared: Local model.",
         "It was clearly better on 1 task, by 8,000 labels. On 1 task it did not overtake within the budgets tried.",
     ]

@@ -9,10 +9,10 @@ import polars as pl
 from omopstack.errors import OmopstackError
 from omopstack.files import explaining_os_errors, write_text
 from omopstack.outbox.reading import find_outboxes, read_outboxes
-from omopstack.report.page import render
-from omopstack.report.results import Results
-from omopstack.report.summary import summary_lines
-from omopstack.report.verdicts import Verdicts
+from omopstack.reporting.page import render
+from omopstack.reporting.results import Results
+from omopstack.reporting.summary import summary_lines
+from omopstack.reporting.verdicts import Verdicts
 
 
 @dataclass(frozen=True)

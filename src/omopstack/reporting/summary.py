@@ -5,9 +5,9 @@ from itertools import chain
 from statistics import median, median_low
 
 from omopstack.outbox.tables import STATUSES
-from omopstack.report.results import MAIN_METHODS, Results
-from omopstack.report.verdicts import Answer, Verdicts
-from omopstack.report.wording import count, counted, listed, method_name, number
+from omopstack.reporting.results import MAIN_METHODS, Results
+from omopstack.reporting.verdicts import Answer, Verdicts
+from omopstack.reporting.wording import count, counted, listed, method_name, number
 
 
 def simulation_notice(results: Results) -> str | None:
@@ -67,12 +67,12 @@ def _rivals(answers: list[Answer]) -> str:
         return "No other method was compared with it."
     if not beaten:
         where = "on the one task compared" if len(compared) == 1 else f"on any of the {len(compared)} tasks compared"
-        return f"No. None had a clearly higher AUC {where}, which does not show that they are equal."
+        return f"No. At the largest budget none had a clearly higher AUC {where}."
     wins = Counter(rival["method"] for answer in beaten for rival in answer.better)
     named = [method_name(method) + (f" on {times}" if len(wins) > 1 else "") for method, times in wins.most_common(3)]
     if len(wins) > 3:
         named.append(counted(len(wins) - 3, "other method"))
-    return f"Yes, in AUC on {len(beaten)} of {counted(len(compared), 'task')} compared: {listed(named)}."
+    return f"Yes, in AUC at the largest budget, on {len(beaten)} of {counted(len(compared), 'task')} compared: {listed(named)}."
 
 
 def _crossings(answers: list[Answer]) -> str:

@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, stdtrit
 
-from omopstack.report.estimates import Z95
-from omopstack.report.verdicts import Verdicts, grouped
+from omopstack.reporting.estimates import Z95
+from omopstack.reporting.verdicts import Verdicts, grouped
 
 SMALLEST_ERROR = 0.0001
 """An interval of no width only says that it is narrower than the rounding."""

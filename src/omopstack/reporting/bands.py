@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from omopstack.report.estimates import Z95
-from omopstack.report.results import TASK
+from omopstack.reporting.estimates import Z95
+from omopstack.reporting.results import TASK
 
 CURVE = [*TASK, "method", "labels"]
 TREAT_ALL = "treat all"

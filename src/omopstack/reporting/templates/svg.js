@@ -85,7 +85,8 @@ class Panel {
       if (grid) stroke(this.node, [[x, this.top], [x, this.bottom]], "#e3e7ec");
       if (!labelled || (!slanted && x - half < reached + 2)) continue;
       const turn = slanted ? { "text-anchor": "end", transform: `rotate(-40 ${tenth(x)} ${tenth(y)})` } : {};
-      add(this.node, "text", { x, y, "text-anchor": "middle", ...turn }, text);
+      const shown = slanted ? fitted(text, (x - this.wall) / Math.cos(SLANT)) : text;
+      add(this.node, "text", { x, y, "text-anchor": "middle", ...turn }, shown);
       reached = x + half;
     }
     const y = this.bottom + 32 + (slanted ? Math.max(...ticks.map(([, text]) => widthOf(text))) * Math.sin(SLANT) : 0);
@@ -130,13 +131,14 @@ class Sheet {
     }
   }
 
-  // `first` panels have none to their left, and `last` ones none below.
+  // `first` panels have none to their left, and `last` ones none below. Slanted labels stop at `wall`.
   panels(titles, { columns, height, left, below, gapX, gapY, widest }) {
     const width = Math.min((WIDTH - left - 12 - (columns - 1) * gapX) / columns, widest);
     const panels = titles.map((title, index) => {
       const [column, row] = [index % columns, Math.floor(index / columns)];
       const box = { left: left + column * (width + gapX), top: this.y + 30 + row * (height + gapY), width, height };
-      return new Panel(this.svg, title, { ...box, first: column === 0, last: index + columns >= titles.length });
+      const wall = column && index + columns === titles.length ? box.left - gapX + 2 : 0;
+      return new Panel(this.svg, title, { ...box, wall, first: column === 0, last: index + columns >= titles.length });
     });
     const total = Math.ceil(panels.at(-1).bottom + below);
     const size = { width: WIDTH, height: total, viewBox: `0 0 ${WIDTH} ${total}` };

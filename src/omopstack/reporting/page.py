@@ -12,10 +12,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from omopstack import __version__
 from omopstack.outbox.tables import AGE_CUTS, STATUSES
-from omopstack.report import figures, listings, summary, wording
-from omopstack.report.pooling import over_sites
-from omopstack.report.results import MAIN_METHODS, SINGLE, Results
-from omopstack.report.verdicts import Verdicts, grouped
+from omopstack.reporting import figures, listings, summary, wording
+from omopstack.reporting.pooling import over_sites
+from omopstack.reporting.results import MAIN_METHODS, SINGLE, Results
+from omopstack.reporting.verdicts import Verdicts, grouped
 from omopstack.spec.covariates import FLAGS
 
 TEMPLATES = Path(__file__).parent / "templates"

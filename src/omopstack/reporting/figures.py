@@ -4,13 +4,13 @@ from typing import Any
 
 import polars as pl
 
-from omopstack.report.bands import TREAT_ALL, net_benefit, observed_risks
-from omopstack.report.estimates import over_repeats
-from omopstack.report.listings import JOINT
-from omopstack.report.pooling import OverSites, largest_figures
-from omopstack.report.results import HAS_FIGURE, SINGLE, TASK, Results
-from omopstack.report.verdicts import Verdicts
-from omopstack.report.wording import JOINT_METHODS, SUBGROUPS, count, method_name, target_name
+from omopstack.reporting.bands import TREAT_ALL, net_benefit, observed_risks
+from omopstack.reporting.estimates import over_repeats
+from omopstack.reporting.listings import JOINT
+from omopstack.reporting.pooling import OverSites, largest_figures
+from omopstack.reporting.results import HAS_FIGURE, SINGLE, TASK, Results
+from omopstack.reporting.verdicts import Verdicts
+from omopstack.reporting.wording import JOINT_METHODS, SUBGROUPS, count, method_name, target_name
 
 POOLED = "(pooled)"
 AUC = {"field": "auc", "label": "AUC", "interval": "auc"}
@@ -140,19 +140,6 @@ def figure_tables(verdicts: Verdicts, pooled: list[OverSites]) -> dict[str, pl.D
     }
 
 
-def by_falling_risk(results: Results) -> list[str]:
-    """The outcomes by their mean observed risk over sites, as the paper orders them."""
-    risks = dict(
-        results.scored.filter(pl.col("test_people") > 0)
-        .group_by(TASK, maintain_order=True)
-        .agg(risk=(pl.col("test_events") / pl.col("test_people")).mean())
-        .group_by("outcome")
-        .agg(pl.col("risk").mean().fill_null(0))
-        .rows()
-    )
-    return sorted(results.outcomes, key=lambda outcome: -risks.get(outcome, 0))
-
-
 def set_title(results: Results, outcomes: str) -> str:
     names = outcomes.split("+")
     if len(names) == 1:
@@ -171,7 +158,7 @@ def display_names(results: Results) -> dict[str, list[tuple[str, str]]]:
     return {
         "database": [*((name, name) for name in results.outboxes), (POOLED, "Pooled")],
         "source": [(name, name) for name in sorted(sources, key=lambda name: (name not in results.outboxes, name))],
-        "outcome": [(name, results.titles[name]) for name in by_falling_risk(results)],
+        "outcome": [(name, results.titles[name]) for name in results.outcomes],
         "outcomes": [(name, set_title(results, name)) for name in sets],
         "method": [
             *((name, method_name(name)) for name in (*results.methods, *JOINT_METHODS)),

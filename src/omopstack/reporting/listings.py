@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from omopstack.outbox.model_file import Coefficient, RiskModel
-from omopstack.report.estimates import over_repeats
-from omopstack.report.results import SINGLE, Results
-from omopstack.report.verdicts import Row, grouped
-from omopstack.report.wording import GAPS, count, listed, method_name
+from omopstack.reporting.estimates import over_repeats
+from omopstack.reporting.results import SINGLE, Results
+from omopstack.reporting.verdicts import Row, grouped
+from omopstack.reporting.wording import GAPS, count, listed, method_name
 
 LARGEST = 10
 JOINT = ["outcomes", "database", "labels", "method", "target"]

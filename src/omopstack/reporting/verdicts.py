@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from omopstack.report.estimates import MEASURES, middle_count, over_repeats, paired
-from omopstack.report.results import TASK, Results
+from omopstack.reporting.estimates import MEASURES, middle_count, over_repeats, paired
+from omopstack.reporting.results import TASK, Results
 
 Row = dict[str, Any]
 CROSSOVER = {

@@ -1,7 +1,9 @@
 """All outboxes of one study, side by side."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from statistics import fmean
 
 import polars as pl
 
@@ -28,10 +30,19 @@ class Results:
         self.scored = self.performance.filter(HAS_FIGURE)
         self.budgets = self.study.label_budgets or [0]
         self.titles = {cohort.name: cohort.title or cohort.name for cohort in (self.study.target, *self.study.outcomes)}
-        self.outcomes = [outcome.name for outcome in self.study.outcomes]
         self.simulated = [name for name, outbox in self.outboxes.items() if outbox.manifest.simulated]
         self.held_out = sorted(self.performance["database"].unique())
         self.tasks = [(database, outcome) for outcome in self.outcomes for database in self.held_out]
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """By falling mean risk over sites, as the paper orders them. A hidden count of events is taken as none."""
+        scored = self.performance.select(*TASK, people="test_people", events="test_events")
+        counts = pl.concat([self.tables["training"].select(scored.columns), scored]).drop_nulls()
+        risks = defaultdict(list)
+        for _, outcome, people, events in counts.unique(TASK, keep="first", maintain_order=True).iter_rows():
+            risks[outcome].append(max(events, 0) / max(people, 1))
+        return sorted((outcome.name for outcome in self.study.outcomes), key=lambda name: -fmean(risks[name] or [0]))
 
     @cached_property
     def methods(self) -> list[str]:

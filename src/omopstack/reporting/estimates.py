@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 from scipy.special import ndtri, stdtrit
 
-from omopstack.report.results import HAS_FIGURE, TASK, Results
+from omopstack.reporting.results import HAS_FIGURE, TASK, Results
 
 Z95 = float(ndtri(0.975))
 PAIR = [*TASK, "labels", "method", "reference"]

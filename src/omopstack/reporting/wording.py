@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from omopstack.report.results import SINGLE
+from omopstack.reporting.results import SINGLE
 
 NONE = "\N{EN DASH}"
 METHODS = {
