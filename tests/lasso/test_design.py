@@ -42,6 +42,7 @@ def test_unsorted_repeated_and_explicitly_zero_entries_are_read_as_scipy_reads_t
     [
         (lambda _: Design([[1, np.nan]]), "Column 1 of X"),
         (lambda _: Design(sp.csr_array([[np.inf, 0]])), "Column 0 of X"),
+        (lambda _: Design([[1, 0, -1e200]]), "Column 2 of X"),
         (lambda _: Design([1, 2]), "rows and columns"),
         (lambda design: design.dot(np.ones(4)), "3 rows"),
         (lambda design: design.take([3]), "between 0 and 2"),

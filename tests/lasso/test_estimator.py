@@ -24,7 +24,7 @@ def test_every_kind_of_table_gives_the_same_model(kind):
     plain, other = LassoLogistic().fit(X, y), LassoLogistic().fit(kind(X), pl.Series(y))
     assert plain.coef_.any()
     assert np.array_equal(plain.coef_, other.coef_)
-    assert np.array_equal(plain.predict_proba(X), other.predict_proba(kind(X)))
+    assert other.predict_proba(kind(X)) == pytest.approx(plain.predict_proba(X), abs=1e-12)
 
 
 def test_any_two_labels_will_do():

@@ -36,9 +36,10 @@ class Design:
             raise ValueError(f"X must have rows and columns, but has shape {X.shape}.")
         self.shape = (int(X.shape[0]), int(X.shape[1]))
         self.packed = _pack(X)
-        if not np.isfinite(self.packed.values).all():
-            column = self.packed.value_columns[np.argmin(np.isfinite(self.packed.values))]
-            raise ValueError(f"Column {column} of X has a missing or infinite value.")
+        usable = np.abs(self.packed.values) < 1e100  # their squares must add up to a finite number
+        if not usable.all():
+            column = self.packed.value_columns[np.argmin(usable)]
+            raise ValueError(f"Column {column} of X has a value that is missing, infinite or beyond 1e100.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays can arrive read-only, for which Numba would compile every kernel a second time.

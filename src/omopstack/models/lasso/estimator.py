@@ -103,7 +103,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The log-odds of the second of `classes_`."""
         check_is_fitted(self)
-        linear = Design(as_matrix(self, X, reset=False)).dot(self.coef_[0]) + self.intercept_[0]
+        linear = as_matrix(self, X, reset=False) @ self.coef_[0] + self.intercept_[0]
         return linear if offset is None else linear + as_vector(offset, "offset", len(linear))
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
