@@ -72,7 +72,8 @@ def _rivals(answers: list[Answer]) -> str:
     named = [method_name(method) + (f" on {times}" if len(wins) > 1 else "") for method, times in wins.most_common(3)]
     if len(wins) > 3:
         named.append(counted(len(wins) - 3, "other method"))
-    return f"Yes, in AUC at the largest budget, on {len(beaten)} of {counted(len(compared), 'task')} compared: {listed(named)}."
+    share = f"{len(beaten)} of {counted(len(compared), 'task')} compared"
+    return f"Yes, in AUC at the largest budget, on {share}: {listed(named)}."
 
 
 def _crossings(answers: list[Answer]) -> str:

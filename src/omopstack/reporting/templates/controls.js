@@ -56,10 +56,18 @@ function filterText() {
     const rows = [...table.tBodies[0].rows];
     const shown = rows.filter((row) => !row.hidden);
     const groups = shown.map((row) => row.getAttribute("data-group"));
-    shown.forEach((row, index) => row.classList.toggle("again", groups[index] !== null && groups[index] === groups[index - 1]));
+    shown.forEach((row, index) =>
+      row.classList.toggle("again", groups[index] !== null && groups[index] === groups[index - 1]),
+    );
     table.parentNode.querySelector(".filtered")?.remove();
     if (shown.length < rows.length) {
-      table.after(element("div", { className: "filtered" }, `The filters hide ${rows.length - shown.length} of ${rows.length} rows.`));
+      table.after(
+        element(
+          "div",
+          { className: "filtered" },
+          `The filters hide ${rows.length - shown.length} of ${rows.length} rows.`,
+        ),
+      );
     }
   }
 }
@@ -93,18 +101,33 @@ class Figure {
     let rows = rowsOf(report, figure.table).filter(passes);
     if ("labels" in figure) rows = rows.filter((row) => row.labels === figure.labels || !row.labels);
     for (const field of figure.pick.filter((name) => name !== "labels")) {
-      const value = this.choose(field, valuesOf(field, rows, report.names).map((name) => [name, report.names[field].get(name)]));
+      const value = this.choose(
+        field,
+        valuesOf(field, rows, report.names).map((name) => [name, report.names[field].get(name)]),
+      );
       rows = rows.filter((row) => row[field] === value);
       notes.push(report.names[field].get(value));
     }
     if (this.menus.labels) {
       const budgets = report.budgets.filter((budget) => budget && rows.some((row) => row.labels === budget));
-      const value = this.choose("labels", [[LARGEST, "Largest at each site"], ...budgets.map((budget) => [budget, thousands(budget)])]);
+      const value = this.choose("labels", [
+        [LARGEST, "Largest at each site"],
+        ...budgets.map((budget) => [budget, thousands(budget)]),
+      ]);
       const wanted = new Map();
-      for (const { database, labels } of rows) wanted.set(database, value === LARGEST ? Math.max(labels, wanted.get(database) ?? 0) : +value);
+      for (const { database, labels } of rows)
+        wanted.set(database, value === LARGEST ? Math.max(labels, wanted.get(database) ?? 0) : +value);
       rows = rows.filter((row) => !row.labels || row.labels === wanted.get(row.database));
     }
-    const measure = figure.measures[this.menus.measure ? this.choose("measure", figure.measures.map(({ label }, index) => [index, label])) : 0];
+    const measure =
+      figure.measures[
+        this.menus.measure
+          ? this.choose(
+              "measure",
+              figure.measures.map(({ label }, index) => [index, label]),
+            )
+          : 0
+      ];
     if (report.simulated) notes.push("simulated data");
     return { rows: rows.filter((row) => row[measure.field] != null), measure, notes };
   }
@@ -120,7 +143,9 @@ class Figure {
     const { rows, measure, notes } = this.selection();
     this.save.disabled = !rows.length;
     if (!rows.length) {
-      return this.plot.replaceChildren(element("p", { className: "absent" }, "Nothing has a figure under these filters."));
+      return this.plot.replaceChildren(
+        element("p", { className: "absent" }, "Nothing has a figure under these filters."),
+      );
     }
     const sheet = new Sheet(this.figure.title, notes);
     (this.figure.matrix ? drawMatrices : drawPanels)(sheet, this.figure, rows, measure, this.report);

@@ -31,9 +31,16 @@ const cycle = (list, index) => list[Math.max(index, 0) % list.length];
 
 function styleOf(field, value, names) {
   const all = [...names[field].keys()];
-  let style = STYLES.get(value) ?? [GREY, cycle(SITE_SHAPES, all.filter((name) => name.includes(":")).indexOf(value)), true];
+  let style = STYLES.get(value) ?? [
+    GREY,
+    cycle(SITE_SHAPES, all.filter((name) => name.includes(":")).indexOf(value)),
+    true,
+  ];
   if (field === "database") {
-    style = value === "(pooled)" ? ["#000", "diamond"] : [SITE_COLOURS, SITE_SHAPES].map((list) => cycle(list, all.indexOf(value)));
+    style =
+      value === "(pooled)"
+        ? ["#000", "diamond"]
+        : [SITE_COLOURS, SITE_SHAPES].map((list) => cycle(list, all.indexOf(value)));
   }
   const [colour, shape, open] = style;
   return { colour, shape, open };
@@ -75,13 +82,21 @@ function xScale(x, rows, names, budgets) {
   if (x.scale === "category") {
     const values = valuesOf(x.field, rows, names);
     const ticks = values.map((value, index) => [index, fitted(names[x.field].get(value), 170)]);
-    return { ticks, range: [-0.5, values.length - 0.5], place: (row, shift) => values.indexOf(row[x.field]) + 0.85 * shift };
+    return {
+      ticks,
+      range: [-0.5, values.length - 0.5],
+      place: (row, shift) => values.indexOf(row[x.field]) + 0.85 * shift,
+    };
   }
   const ticks = budgets.map((budget) => [Math.log10(budget), budget >= 1000 ? `${budget / 1000}k` : `${budget}`]);
   const [low, high] = [ticks[0][0], ticks.at(-1)[0]];
   const step = (high - low) / (budgets.length - 1) || 1;
   const range = [low - step / 3, high + step / 3];
-  return { ticks, range, place: (row, shift) => Math.log10(row.labels) + (budgets.length > 3 ? 0.3 : 0.15) * step * shift };
+  return {
+    ticks,
+    range,
+    place: (row, shift) => Math.log10(row.labels) + (budgets.length > 3 ? 0.3 : 0.15) * step * shift,
+  };
 }
 
 function drawSeries(panel, points, place, style, size, measure, names) {
@@ -142,13 +157,41 @@ function drawPanels(sheet, figure, rows, measure, { names, budgets }) {
     const yRange = diagonal ? xRange : extent([...reach(risk ? here : rows), measure.guide]);
     for (let band = 1; band < categories; band += 2) {
       const width = panel.width / categories;
-      add(panel.node, "rect", { x: panel.left + band * width, y: panel.top, width, height: panel.height, fill: "#f4f6f9" });
+      add(panel.node, "rect", {
+        x: panel.left + band * width,
+        y: panel.top,
+        width,
+        height: panel.height,
+        fill: "#f4f6f9",
+      });
     }
     const xTicks = scale.ticks ?? roundTicks(xRange, true);
-    panel.xAxis(xRange, xTicks, { grid: risk, labelled: panel.last || risk, slanted, title: panel.last && figure.x.label });
-    panel.yAxis(yRange, roundTicks(yRange, diagonal), { grid: true, labelled: panel.first || risk, title: panel.first && measure.label });
-    stroke(panel.node, [[panel.left, panel.top], [panel.left, panel.bottom], [panel.right, panel.bottom]], "#9aa5b1");
-    if ("guide" in measure) stroke(panel.node, xRange.map((x) => [panel.x(x), panel.y(diagonal ? x : measure.guide)]), "#596573");
+    panel.xAxis(xRange, xTicks, {
+      grid: risk,
+      labelled: panel.last || risk,
+      slanted,
+      title: panel.last && figure.x.label,
+    });
+    panel.yAxis(yRange, roundTicks(yRange, diagonal), {
+      grid: true,
+      labelled: panel.first || risk,
+      title: panel.first && measure.label,
+    });
+    stroke(
+      panel.node,
+      [
+        [panel.left, panel.top],
+        [panel.left, panel.bottom],
+        [panel.right, panel.bottom],
+      ],
+      "#9aa5b1",
+    );
+    if ("guide" in measure)
+      stroke(
+        panel.node,
+        xRange.map((x) => [panel.x(x), panel.y(diagonal ? x : measure.guide)]),
+        "#596573",
+      );
     series.forEach(([value, style], place) => {
       const points = here.filter((row) => row[figure.series] === value);
       const shift = (place + 0.5) / series.length - 0.5;
@@ -162,24 +205,38 @@ function drawMatrices(sheet, figure, rows, measure, { names }) {
   const ticks = (values) => values.map((value, index) => [index, fitted(value, 130)]);
   const longest = Math.max(...ticks([...sites, ...sources]).map(([, text]) => widthOf(text)));
   const left = longest + 30;
-  const panels = sheet.panels(keys.map((key) => names.outcome.get(key)), {
-    columns: Math.max(1, Math.min(keys.length > 6 ? 4 : 3, Math.floor((WIDTH - left) / (sites.length * 34 + 16)))),
-    left,
-    height: sources.length * 23,
-    below: 40 + longest * Math.sin(SLANT),
-    gapX: 16,
-    gapY: 30,
-    widest: Math.max(sites.length * 64, 200),
-  });
+  const panels = sheet.panels(
+    keys.map((key) => names.outcome.get(key)),
+    {
+      columns: Math.max(1, Math.min(keys.length > 6 ? 4 : 3, Math.floor((WIDTH - left) / (sites.length * 34 + 16)))),
+      left,
+      height: sources.length * 23,
+      below: 40 + longest * Math.sin(SLANT),
+      gapX: 16,
+      gapY: 30,
+      widest: Math.max(sites.length * 64, 200),
+    },
+  );
   panels.forEach((panel, index) => {
-    panel.xAxis([-0.5, sites.length - 0.5], ticks(sites), { labelled: panel.last, slanted: true, title: panel.last && "Scored at" });
-    panel.yAxis([sources.length - 0.5, -0.5], ticks(sources), { labelled: panel.first, title: panel.first && "Trained at" });
+    panel.xAxis([-0.5, sites.length - 0.5], ticks(sites), {
+      labelled: panel.last,
+      slanted: true,
+      title: panel.last && "Scored at",
+    });
+    panel.yAxis([sources.length - 0.5, -0.5], ticks(sources), {
+      labelled: panel.first,
+      title: panel.first && "Trained at",
+    });
     const [width, height] = [panel.width / sites.length - 2, 21];
     for (const row of rows.filter(({ outcome }) => outcome === keys[index])) {
       const [x, y] = [panel.x(sites.indexOf(row.database)), panel.y(sources.indexOf(row.source))];
       const cell = add(panel.node, "g", { class: "cell" });
       const depth = Math.min(1, Math.max(0.03, (row.auc - 0.5) / 0.45));
-      const paint = { fill: BLUE, "fill-opacity": depth.toFixed(2), stroke: row.source === row.database ? INK : "none" };
+      const paint = {
+        fill: BLUE,
+        "fill-opacity": depth.toFixed(2),
+        stroke: row.source === row.database ? INK : "none",
+      };
       add(cell, "title", {}, hoverText(row, measure, names));
       add(cell, "rect", { x: x - width / 2, y: y - height / 2, width, height, ...paint });
       add(cell, "text", { x, y: y + 4, "text-anchor": "middle", fill: depth > 0.8 ? "#fff" : INK }, row.auc.toFixed(2));

@@ -82,7 +82,15 @@ class Panel {
     let reached = -Infinity;
     for (const [value, text] of ticks) {
       const [x, y, half] = [this.x(value), this.bottom + 14, widthOf(text) / 2];
-      if (grid) stroke(this.node, [[x, this.top], [x, this.bottom]], "#e3e7ec");
+      if (grid)
+        stroke(
+          this.node,
+          [
+            [x, this.top],
+            [x, this.bottom],
+          ],
+          "#e3e7ec",
+        );
       if (!labelled || (!slanted && x - half < reached + 2)) continue;
       const turn = slanted ? { "text-anchor": "end", transform: `rotate(-40 ${tenth(x)} ${tenth(y)})` } : {};
       const shown = slanted ? fitted(text, (x - this.wall) / Math.cos(SLANT)) : text;
@@ -97,7 +105,15 @@ class Panel {
     this.y = (value) => this.bottom - ((value - low) / (high - low)) * this.height;
     for (const [value, text] of ticks) {
       const y = this.y(value);
-      if (grid) stroke(this.node, [[this.left, y], [this.right, y]], "#e3e7ec");
+      if (grid)
+        stroke(
+          this.node,
+          [
+            [this.left, y],
+            [this.right, y],
+          ],
+          "#e3e7ec",
+        );
       if (labelled) add(this.node, "text", { x: this.left - 5, y: y + 4, "text-anchor": "end" }, text);
     }
     const x = this.left - 14 - Math.max(...ticks.map(([, text]) => widthOf(text)));
@@ -124,7 +140,16 @@ class Sheet {
     for (const [name, style] of entries) {
       const width = widthOf(name, "12px") + 44;
       if (x + width > WIDTH + 16) [x, this.y] = [2, this.y + 18];
-      if (style.line) stroke(legend, [[x, this.y - 4], [x + 22, this.y - 4]], style.colour, style.line);
+      if (style.line)
+        stroke(
+          legend,
+          [
+            [x, this.y - 4],
+            [x + 22, this.y - 4],
+          ],
+          style.colour,
+          style.line,
+        );
       if (style.shape) mark(legend, x + 11, this.y - 4, style);
       add(legend, "text", { x: x + (style.line ? 27 : 21), y: this.y }, name);
       x += width;
