@@ -3,6 +3,8 @@ from datetime import date
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from omopstack.cohorts import cohort_findings, cohort_sql, ohdsi, read_definition, select_cohort
@@ -46,8 +48,9 @@ def test_the_sql_shown_is_the_sql_run(db, tmp_path):
     assert select_cohort(db, definition, pl.Series([], dtype=pl.Int64)).is_empty()
 
 
-CRITERIA = """ConditionEra ConditionOccurrence Death DeviceExposure DoseEra DrugEra DrugExposure Episode LocationRegion
-    Measurement Observation ObservationPeriod PayerPlanPeriod ProcedureOccurrence Specimen VisitDetail VisitOccurrence"""
+CRITERIA = """ConditionEra ConditionOccurrence Death DeviceExposure DoseEra DrugEra DrugExposure Episode
+    LocationRegion Measurement Observation ObservationPeriod PayerPlanPeriod ProcedureOccurrence
+    Specimen VisitDetail VisitOccurrence"""
 
 
 def test_every_kind_of_criterion_runs_on_a_sparse_cdm(db, tmp_path):
@@ -154,3 +157,23 @@ def crowded():
 def test_a_faulty_export_is_refused_by_name(tmp_path, content, message):
     with pytest.raises(OmopstackError, match=rf"mine\.json.*{message}"):
         define(tmp_path, content, ".json")
+
+
+def slots(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from slots(item)
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 10_000), st.sampled_from([None, [], {}, [None], [{}], "", "x'; (", -1, 1.5, 10**30, True]))
+def test_a_damaged_export_never_gives_a_traceback(shared, tmp_path, place, value):
+    expression = json.loads((shared / "reference/atlas-gibleed/04_celecoxib_era_inclusion_rules.json").read_text())
+    choices = list(slots(expression))
+    holder, key = choices[place % len(choices)]
+    holder[key] = value
+    try:
+        assert len(define(tmp_path, expression).digest) == 64
+    except OmopstackError as error:
+        assert "mine.json" in str(error)

@@ -96,6 +96,9 @@ def test_sql_reads_the_sites_own_tables_and_an_empty_hierarchy(request, kind, tm
             definition = define(tmp_path, PLAIN.replace("= 100", f"IN (SELECT concept_id FROM {name})"))
             assert select_cohort(db, definition).rows() == ROWS[:1]
         assert "concept_ancestor is empty" in cohort_findings(db, [definition])[1][0]
+        changed = "INSERT INTO my_codes VALUES (101); DELETE FROM my_codes WHERE concept_id = 101;"
+        definition = define(tmp_path, changed + PLAIN.replace("= 100", "IN (SELECT concept_id FROM my_codes)"))
+        assert select_cohort(db, definition).rows() == ROWS[:1]
 
 
 @pytest.mark.parametrize(

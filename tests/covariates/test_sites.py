@@ -146,7 +146,7 @@ def test_check_looks_at_the_tables_that_stand_in_for_eras():
     tables = site(drug_exposure=[(1, 24, day(0), None, 9)])
     settings = CovariateSettings(DrugEraLongTerm=True)
     with opened(tables) as db:
-        assert any(note.startswith("concept_ancestor is empty") for note in covariate_notes(db, settings))
+        assert any(": concept_ancestor is empty" in note for note in covariate_notes(db, settings))
     with opened(tables | {"drug_exposure": tables["drug_exposure"].drop("drug_exposure_start_date")}) as db:
         (problem,) = db.problems(needed_columns(settings, db))
     assert "drug_exposure_start_date" in problem

@@ -130,6 +130,15 @@ def test_two_copies_of_a_table_are_refused(tmp_path, twin):
         read(tmp_path, {"measurement.csv": CLEAN, twin: CLEAN})
 
 
+@pytest.mark.parametrize(
+    "name", ["measurement (1).csv", "Measurement.xlsx", "measurement.csv.zip", "measurement_a.csv"]
+)
+def test_a_table_under_an_unread_name_is_not_taken_for_absent(tmp_path, name):
+    with pytest.raises(OmopstackError, match="looks like the table measurement"):
+        read(tmp_path, {name: CLEAN})
+    assert read(tmp_path, {"cdm_measurement.csv": CLEAN}) == ROWS
+
+
 def test_a_subfolder_can_be_named_as_the_schema(tmp_path):
     folder = folder_of(tmp_path, {"new/measurement.csv": CLEAN, "old/measurement.csv": HEADER})
     with opened(DatabaseSpec(name="site", source=str(folder), cdm_schema="new"), tmp_path) as db:

@@ -17,7 +17,6 @@ from omopstack.cohorts.selection import (
     folded,
     naming,
     table_id,
-    wanted_columns,
 )
 from omopstack.databases import Database, cdm, load_sql
 from omopstack.errors import OmopstackError
@@ -28,10 +27,15 @@ _ALWAYS_SELECTED = """visit_occurrence_id quantity refills days_supply value_as_
     cause_concept_id period_type_concept_id"""
 
 
-def cohort_findings(db: Database, definitions: Iterable[Definition]) -> tuple[list[str], list[str]]:
-    """Problems, which stop a study, and notes, which do not. No cohort is computed."""
+def cohort_findings(
+    db: Database, definitions: Iterable[Definition], outcomes: Sequence[str] = ()
+) -> tuple[list[str], list[str]]:
+    """Problems, which stop a study, and notes, which do not. No cohort is computed.
+
+    `outcomes` names the study's outcomes, among `definitions` or not. A site may well have nobody with one.
+    """
     definitions = list(definitions)
-    names = [definition.name for definition in definitions]
+    names = [*(definition.name for definition in definitions), *outcomes]
     problems = [
         f"{db.name}: cohortIds names {name!r}, which is no cohort of this study. "
         f"The nearest is {difflib.get_close_matches(name, names or [''], n=1, cutoff=0)[0]!r}."
@@ -49,7 +53,8 @@ def cohort_findings(db: Database, definitions: Iterable[Definition]) -> tuple[li
             problems += error.problems
     notes = [f"{db.name}: {loss} This affects {_some(cohorts)}." for loss, cohorts in losses.items()]
     try:
-        problems += _empty_cohort_ids(db, usable)
+        for name, finding in _empty_cohort_ids(db, usable).items():
+            (notes if name in outcomes else problems).append(finding)
         notes += _concept_notes(db, [each for each in usable if each.atlas and table_id(db, each) is None])
     except OmopstackError as error:
         problems += error.problems
@@ -59,8 +64,7 @@ def cohort_findings(db: Database, definitions: Iterable[Definition]) -> tuple[li
 def _examine(db: Database, definition: Definition) -> list[str]:
     """Raises the definition's problems, or gives what it loses."""
     rows = folded(db, definition)
-    wanted = wanted_columns(rows)
-    needed = {table: [column for column in cdm.TABLES.get(table, ()) if column in wanted] for table in rows.tables()}
+    needed = {table: sorted(rows.words_near(table) & set(cdm.TABLES.get(table, ()))) for table in rows.tables()}
     if problems := db.problems(needed):
         raise OmopstackError(*problems)
     with naming(db, definition):
@@ -90,18 +94,18 @@ def _examine(db: Database, definition: Definition) -> list[str]:
     return losses
 
 
-def _empty_cohort_ids(db: Database, definitions: Sequence[Definition]) -> list[str]:
+def _empty_cohort_ids(db: Database, definitions: Sequence[Definition]) -> dict[str, str]:
     ids = {each.name: cohort_id for each in definitions if (cohort_id := table_id(db, each)) is not None}
     if not ids:
-        return []
+        return {}
     sql = db.render(load_sql("cohorts/filled_ids"), ids=", ".join(map(str, ids.values())))
     filled = set(db.fetch(sql)["cohort_definition_id"])
-    return [
-        f"{db.name}: the cohort table {db.spec.cohort_table!r} has no rows with cohort_definition_id {cohort_id}, for "
-        f"the cohort {name}. Generate that cohort, or give its id at this site under cohortIds."
+    return {
+        name: f"{db.name}: the cohort table {db.spec.cohort_table!r} has no rows with cohort_definition_id "
+        f"{cohort_id}, for the cohort {name}. Generate that cohort, or give its id at this site under cohortIds."
         for name, cohort_id in ids.items()
         if cohort_id not in filled
-    ]
+    }
 
 
 def _concept_notes(db: Database, definitions: Sequence[Definition]) -> list[str]:

@@ -4,13 +4,14 @@ Each statement that would make or change a table becomes a common table expressi
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from omopstack.cohorts.references import NAME, alias_of, replace_tables
 from omopstack.cohorts.script import DefinitionError, Script, outside_brackets, partition, split
 from omopstack.databases import cdm
+from omopstack.databases.sqltext import words_in
 
 MAX_STATEMENTS = 1_000
 OWN_ID = "2147480001"
@@ -23,7 +24,7 @@ _NO_EFFECT = r"(update\s+statistics|analyze|create\s+(\w+\s+){0,2}index|drop\s+i
 class Site(Protocol):
     """What folding asks of a database."""
 
-    schemas: Collection[str]
+    schemas: set[str]
 
     def has_table(self, table: str) -> bool: ...
 
@@ -38,6 +39,12 @@ class Folded:
 
     def tables(self) -> list[str]:
         return sorted(set(re.findall(r"\bcdm_(\w+)_\b", " ".join([*self.steps.values(), self.query]))))
+
+    def words_near(self, table: str) -> set[str]:
+        """All that could be a column of `table`: the words of the steps that read it or, after a `*`, of any step."""
+        texts = [*self.steps.values(), self.query]
+        near = words_in(" ".join(text for text in texts if f"cdm_{table}_" in text))
+        return words_in(" ".join(texts)) if "*" in near else near
 
 
 @dataclass
@@ -136,6 +143,7 @@ class _Folder:
         if key not in self._tables and {"subject_id", "cohort_start_date"} <= set(given):
             key = "cohort"
         query = self._reading(query)
+        self._adopt(key)
         table = self._tables.setdefault(
             key, _Table(None, dict(_COHORT) if key == "cohort" else dict.fromkeys(given, ""))
         )
@@ -150,7 +158,7 @@ class _Folder:
         self._advance(key, f"SELECT * FROM {table.step} UNION ALL\n({query})" if table.step else query)
 
     def _delete(self, name: str, rest: str) -> None:
-        key = self._own(name)
+        self._adopt(key := self._own(name))
         if not (table := self._tables.get(key)) or not table.step:
             return
         rest, condition = partition(rest, "where")
@@ -191,6 +199,12 @@ class _Folder:
             if not re.fullmatch(NAME, name):
                 raise self._refusal(f"DROP TABLE {names}")
             self._tables.pop(self._own(name, new=True), None)
+
+    def _adopt(self, key: str) -> None:
+        """Changes to one of the site's own tables start from the rows that it holds."""
+        if key != "cohort" and key not in self._tables and self._site and self._site.has_table(key):
+            self._tables[key] = _Table()
+            self._advance(key, f"SELECT * FROM cdm_{key}_")
 
     def _advance(self, key: str, query: str) -> None:
         step = f"step_{len(self._steps) + 1}_{re.sub(r'[^a-z0-9_]', '', key)[:40]}"

@@ -10,7 +10,7 @@ from omopstack.cohorts import ohdsi
 from omopstack.cohorts.definitions import Definition, faults_of
 from omopstack.cohorts.folding import Folded, fold
 from omopstack.databases import Database, load_sql
-from omopstack.databases.sqltext import fill, quote, words_in
+from omopstack.databases.sqltext import fill, quote
 from omopstack.errors import OmopstackError
 
 COLUMNS = ["subject_id", "cohort_start_date", "cohort_end_date"]
@@ -70,15 +70,8 @@ def derives_eras(db: Database, table: str) -> bool:
     return table in ERA_EVENTS and not db.has_rows(table) and db.has_rows(ERA_EVENTS[table])
 
 
-def wanted_columns(rows: Folded) -> set[str]:
-    """Every word of the query, but `*` only from a step that reads a source table."""
-    texts = [*rows.steps.values(), rows.query]
-    return {word for text in texts for word in words_in(text) if word != "*" or "cdm_" in text}
-
-
 def assemble(db: Database, definition: Definition, rows: Folded, sampled: bool = False) -> str:
     """The source tables, the steps and the query, as one statement."""
-    wanted = wanted_columns(rows)
     # Circe treats each person apart from all others. A user's own SQL might not, so it is computed for everybody.
     narrowed = sampled and definition.atlas is not None
     parts = ["sampled_people AS MATERIALIZED (SELECT person_id FROM @people p)"] if sampled else []
@@ -92,7 +85,8 @@ def assemble(db: Database, definition: Definition, rows: Folded, sampled: bool =
             parts.append(f"cdm_{table}_ AS (\n{db.render(load_sql('cohorts/own_ancestors'), named=', '.join(ids))})")
         else:
             where = f" WHERE person_id {_SAMPLED}" if narrowed and table == "observation_period" else ""
-            parts.append(f"cdm_{table}_ AS NOT MATERIALIZED (SELECT * FROM {db.relation(table, wanted)} t{where})")
+            relation = db.relation(table, rows.words_near(table))
+            parts.append(f"cdm_{table}_ AS NOT MATERIALIZED (SELECT * FROM {relation} t{where})")
     parts += [f"{step} AS MATERIALIZED (\n{text}\n)" for step, text in rows.steps.items()]
     query = rows.query if rows.query.lstrip()[:4].lower() != "with" else f"SELECT * FROM (\n{rows.query}\n) result"
     return "WITH " + ",\n".join(parts) + f"\n{query}" if parts else query

@@ -56,7 +56,7 @@ def build_covariates(db: Database, entries: Entries, settings: CovariateSettings
     links = [Links(part.records, part.table["kind"], _columns(part, ids)) for part in parts if part.records]
     cells = _cells([part for part in parts if not part.records], ids, entries.table.height)
     found += notes.unknown_concept_notes(unknown)
-    return Covariates(assemble(links, cells, limits.jobs), ids, ref, list(dict.fromkeys(found)))
+    return Covariates(assemble(links, cells, limits.jobs), ids, ref, notes.of_site(db, found))
 
 
 class _Reader:
@@ -74,7 +74,8 @@ class _Reader:
         return demographic_part(self._db, analysis, self._entries, self._sent, self._lists)
 
     def table(self, source: Source, analyses: Sequence[Analysis]) -> tuple[list[Part], list[str]]:
-        db, records, parts, found = self._db, None, [], []
+        db, records, parts = self._db, None, []
+        found: list[str] = []
         if has_records(db, source):
             records = read_records(db, source, analyses, **self._relations(source, analyses))
             found += notes.unmapped_notes(db, source, analyses, records, self._sent)

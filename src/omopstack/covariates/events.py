@@ -32,7 +32,7 @@ def event_part(analysis: Analysis, records: Records, groups: pl.DataFrame | None
         case Measure.RANGE_GROUP:
             kinds = kinds.filter(pl.col("range_group") > 0).with_columns(key=CONCEPT * 10 + pl.col("range_group"))
         case Measure.VALUE_CONCEPT:
-            kinds = _value_concepts(kinds)
+            kinds = value_concepts(kinds)
         case Measure.GROUP if groups is not None:
             rolled_up = kinds.join(groups, on="concept_id").select("kind", concept_id="group_id", key="group_id")
             kinds = rolled_up.filter(lists.allow())
@@ -62,7 +62,7 @@ def _counts(records: Records, kinds: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(counts).group_by(keys).sum()
 
 
-def _value_concepts(kinds: pl.DataFrame) -> pl.DataFrame:
+def value_concepts(kinds: pl.DataFrame) -> pl.DataFrame:
     """The key is a hash of concept and result. Of pairs that share one, the least concept and least result keep it."""
     kinds = kinds.filter(pl.col("value_id") != 0).rename({"value_id": "detail_id"})
     concept, result = (kinds[name].to_numpy() * _GOLDEN for name in ("concept_id", "detail_id"))

@@ -1,11 +1,15 @@
 """The two loops over all records. Each runs twice: with an empty output to count, then to fill it."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-Int32s, Int64s = NDArray[np.int32], NDArray[np.int64]
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
+_lowest_bit: Any = trailing_zeros  # Numba supplies one of its arguments.
 
 
 @njit(cache=True, nogil=True)
@@ -59,12 +63,12 @@ def unite_columns(
         for group in range(used_words.size):
             words, used_words[group] = used_words[group], 0
             while words:
-                index = group * 64 + np.int64(trailing_zeros(words))
+                index = group * 64 + np.int64(_lowest_bit(words))
                 words &= words - one
                 word, bits[index] = bits[index], 0
                 while word:
                     if out.size:
-                        found = index * 64 + np.int64(trailing_zeros(word))
+                        found = index * 64 + np.int64(_lowest_bit(word))
                         out[place] = found
                         if cell < end_cell and cell_columns[cell] == found:
                             cell_places[cell] = place

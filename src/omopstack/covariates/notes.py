@@ -12,10 +12,17 @@ from omopstack.covariates.vocabulary import CONCEPT, descendants, score_members
 from omopstack.databases import Database
 from omopstack.spec.covariates import CovariateSettings
 
+# Enough for a share of unmapped records, in a large table that is otherwise not read.
+_ENTRIES_TO_CHECK = 10_000
+
 
 def covariate_notes(db: Database, settings: CovariateSettings) -> list[str]:
     """The notes that need no reading of anybody's records."""
-    return general_notes(db, settings, score_members(db, scores_of(analyses_of(settings))))
+    return of_site(db, general_notes(db, settings, score_members(db, scores_of(analyses_of(settings)))))
+
+
+def of_site(db: Database, notes: Iterable[str]) -> list[str]:
+    return [f"{db.name}: {note}" for note in dict.fromkeys(notes)]
 
 
 def general_notes(db: Database, settings: CovariateSettings, members: dict[str, pl.DataFrame]) -> list[str]:
@@ -26,7 +33,7 @@ def general_notes(db: Database, settings: CovariateSettings, members: dict[str, 
         notes += _hierarchy_notes(db, settings)
     if lost := [name for name, pairs in members.items() if pairs.is_empty()]:
         notes.append(f"The vocabulary has none of the conditions that count towards {', '.join(lost)}.")
-    return list(dict.fromkeys(notes))
+    return notes
 
 
 def _table_notes(db: Database, source: Source, analyses: Sequence[Analysis]) -> Iterator[str]:
@@ -64,7 +71,7 @@ def unmapped_notes(
 ) -> Iterator[str]:
     shares = {source.table: (_count(records.kinds.filter(CONCEPT == 0)), _count(records.kinds))}
     if source.made_from and (sql := unmapped_query(db, source, analyses)):
-        total, unmapped = db.fetch(sql, entries=entries).row(0)
+        total, unmapped = db.fetch(sql, entries=entries.gather_every(entries.height // _ENTRIES_TO_CHECK + 1)).row(0)
         shares[source.made_from.table] = unmapped, total
         if total > unmapped and records.kinds.is_empty():
             yield (

@@ -68,6 +68,7 @@ def events_query(db: Database, source: Source, analyses: Sequence[Analysis]) -> 
             reach.append(f"r.{source.concept} IN (SELECT s.concept_id FROM @scored s)")
     return query(
         "events",
+        entries=_entries(db),
         records=_records(db, source),
         concept_column=source.concept,
         start_column=source.start,
@@ -91,6 +92,10 @@ def _era_inputs(source: Source) -> list[str]:
     return _columns(source) + _LENGTHS[source]
 
 
+def _entries(db: Database) -> str:
+    return f"(\n{query('few_entries')}\n)" if db.dialect == "postgresql" else "@entries"
+
+
 def _records(db: Database, source: Source) -> str:
     if source.inpatient:
         return f"(\n{query('inpatient_conditions')}\n)"
@@ -110,6 +115,7 @@ def unmapped_query(db: Database, eras: Source, analyses: Sequence[Analysis]) -> 
     start_day = _earliest_day(analyses)
     return query(
         "unmapped",
+        entries=_entries(db),
         records=f"@{source.table}",
         concept_column=source.concept,
         start_column=source.start,

@@ -16,6 +16,8 @@ from omopstack.errors import OmopstackError
 
 # A covariate id must hold a concept id times a million in 64 bits.
 MAX_ID = 9_000_000_000_000
+# For more entries than this, one pass over a table beats a look-up for each.
+_MOST_BY_INDEX = 20_000
 _NUMBER = ("value", "unit_id")
 
 
@@ -36,7 +38,8 @@ def read_records(db: Database, source: Source, analyses: Sequence[Analysis], **r
         (test.cast(pl.Int64) * (4 << bit) for bit, test in enumerate(windows.values())), pl.col("concept_id") * 1000
     )
     batches, kinds, numbers = [], [], []
-    planning = db.hash_joins() if source.inpatient or is_derived(db, source) else nullcontext()
+    scan = source.inpatient or is_derived(db, source) or relations["entries"].height > _MOST_BY_INDEX
+    planning = db.hash_joins() if scan else nullcontext()
     with planning, closing(db.stream(events_query(db, source, analyses), **relations)) as stream:  # type: ignore[type-var]
         for batch in stream:
             require_small(db, f"{source.table}.{source.concept}", batch["concept_id"])

@@ -25,8 +25,12 @@ MAX_COMPRESSION = 200
 _FILE = re.compile(
     r"(?P<stem>.+?)(?:\.(?:snappy|zstd|gz|gzip))?\.(?P<format>parquet|pq|(?:csv|tsv|txt|tab|psv)(?:\.gz)?)"
 )
-# 2b_concept, person_001, person.part-2
-_PART = re.compile(r"(?:\d+[a-z]?_)?(?P<table>.+?)(?:[._-]?(?:part|chunk)?[._-]?\d+(?:[._-]\d+)*)?")
+_DATA = re.compile(r"\.(parquet|pq|csv|tsv|txt|tab|psv|xlsx?|ods|sas7bdat|dta|rds|feather|arrow|dat)\b")
+_UNREAD = ("episode_event", "source_to_concept_map")  # standard tables whose names hold another's
+# 2b_concept, cdm_person, person_001, person.part-2
+_PART = re.compile(
+    r"(?:\d+[a-z]?_|(?:cdm|omop|dbo|public)[._])?(?P<table>.+?)(?:[._-]?(?:part|chunk)?[._-]?\d+(?:[._-]\d+)*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,17 @@ class _File:
     parquet: bool
 
 
+def _is_hidden(path: PurePosixPath) -> bool:
+    return any(step.startswith((".", "_", "~$")) for step in path.parts)
+
+
+def _of_cdm(path: PurePosixPath) -> bool:
+    return (file := _classify(path)) is not None and file.table in cdm.TABLES
+
+
 def _classify(path: PurePosixPath) -> _File | None:
     match = _FILE.fullmatch(path.name.lower())
-    if not match or any(step.startswith((".", "_", "~$")) for step in path.parts):
+    if not match or _is_hidden(path):
         return None
     stem, parquet = re.sub(r"\s", "_", match["stem"]), match["format"] in ("parquet", "pq")
     numbered = _PART.fullmatch(stem)
@@ -75,6 +87,8 @@ class FolderCatalogue:
     def find(self, schema: str | None, table: str) -> Table | None:
         inside = [file for file in self._files if schema and f"/{schema}/".lower() in f"/{file.folder}/".lower()]
         files = tuple(file for file in inside or self._files if file.table == table.lower())
+        if not files and ("person_id" in cdm.TABLES.get(table, ()) or table.startswith("concept")):
+            self._refuse_namesake(table)
         with self._lock:
             if files and files not in self._tables:
                 try:
@@ -84,6 +98,17 @@ class FolderCatalogue:
         if isinstance(found := self._tables.get(files), OmopstackError):
             raise OmopstackError(*found.problems)
         return found
+
+    def _refuse_namesake(self, table: str) -> None:
+        """An absent table reads as empty, so one that is only misnamed must not pass for absent."""
+        for path in self._members:
+            named = "_" + re.sub(r"[^a-z0-9]+", "_", path.name.lower())
+            fullest = max((name for name in (*cdm.TABLES, *_UNREAD) if f"_{name}_" in named), key=len, default=None)
+            if fullest == table and _DATA.search(path.name.lower()) and not _is_hidden(path) and not _of_cdm(path):
+                raise OmopstackError(
+                    f"{self._name}: {self._root / path} looks like the table {table}, but is not read under that name "
+                    f"or in that format. Save it as {table}.csv or {table}.parquet, or move it out of the source."
+                )
 
     def _list(self) -> list[str]:
         try:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import unquote
 
 from omopstack.databases.database import Database
 from omopstack.databases.embedded import Embedded
@@ -43,12 +42,9 @@ def connect(spec: DatabaseSpec, limits: Limits) -> Iterator[Database]:
 
 
 def _path(spec: DatabaseSpec) -> Path:
-    if spec.source.startswith("duckdb:///"):
-        path = Path(unquote(spec.source.removeprefix("duckdb:///").partition("?")[0]))
-    elif "://" in spec.source:
+    if "://" in spec.source:
         raise OmopstackError(f"{spec.name}: source is a kind of URL that cannot be read. Give {_KINDS}.")
-    else:
-        path = Path(spec.source)
+    path = Path(spec.source)
     if not path.exists():
         # A mistyped connection string is taken for a path, and may hold a password.
         shown = "" if re.search(r"(?i)@|password|pwd", spec.source) else f" {path}"
