@@ -66,7 +66,7 @@ def test_twenty_events_remove_most_of_a_wrong_level():
     for seed in range(40):
         patients, truth, draw = scored(seed, 4000)
         risk = expit(truth - np.log(3))
-        stack, rest, _ = split(patients, draw < risk, np.flatnonzero(draw < risk)[19] + 1)
+        stack, *_ = split(patients, draw < risk, np.flatnonzero(draw < risk)[19] + 1)
         errors.append(abs(np.log(stack.risk(patients).mean() / risk.mean())))
     assert np.mean(errors) < np.log(3) / 4
 

@@ -51,7 +51,6 @@ def outboxes(written: Sequence["Outbox"], deployed: bool) -> None:
             )
             click.echo(f"  Models to deploy, which stay here: {outbox.folder.with_name('models')}")
         else:
-            click.echo(
-                f"{outbox.database}{simulated}: base models for {len(outbox.models)} of {len(outbox.study.outcomes)} outcomes."
-            )
+            outcomes = len(outbox.study.outcomes)
+            click.echo(f"{outbox.database}{simulated}: base models for {len(outbox.models)} of {outcomes} outcomes.")
         click.echo(f"  Review, then send: omopstack audit {outbox.folder}")

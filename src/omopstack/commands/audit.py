@@ -42,7 +42,7 @@ def _summary(outbox: Outbox, inside: bool) -> list[str]:
     manifest, m = outbox.manifest, outbox.manifest.min_cell_count
     lines = [
         f"Outbox of {manifest.database}{' (simulated data)' * manifest.simulated} for the study {manifest.study}, "
-        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {len(outbox.models)} of them models."
+        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {len(outbox.models)} models."
     ]
     if inside:
         lines.append(f"Only {outbox.folder} was checked. Send that folder alone, and nothing beside it.")
@@ -50,8 +50,8 @@ def _summary(outbox: Outbox, inside: bool) -> list[str]:
         return [*lines, "minCellCount is 1, so counts are exact and none is hidden. Check that this is your rule."]
     return [
         *lines,
-        f"minCellCount is {m}: check that this is your rule. A count from 1 to {m - 1} must be written -{m} and a larger "
-        f"one rounded to {m}; each coefficient must rest on {m} people or more, and each figure on {m} events.",
+        f"minCellCount is {m}: check that this is your rule. A count from 1 to {m - 1} is written -{m}, and a "
+        f"larger one is rounded to {m}. Each coefficient rests on {m} people or more, and each figure on {m} events.",
     ]
 
 

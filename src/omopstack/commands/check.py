@@ -13,13 +13,15 @@ from omopstack.errors import Problems
 from omopstack.extraction import select_people
 from omopstack.sampling import leaves_enough
 
-COUNTS = {
-    "database": pl.String,
-    "outcome": pl.String,
-    "people": pl.Int64,
-    "events": pl.Int64,
-    "feasible_budgets": pl.List(pl.Int64),
-}
+COUNTS = pl.Schema(
+    {
+        "database": pl.String,
+        "outcome": pl.String,
+        "people": pl.Int64,
+        "events": pl.Int64,
+        "feasible_budgets": pl.List(pl.Int64),
+    }
+)
 
 
 @dataclass(frozen=True)

@@ -38,9 +38,9 @@ class Inputs:
         notes: list[str] = []
         for block in blocks:
             with problems:
-                problems.add(*db.problems(needed_columns(block)))
+                problems.add(*db.problems(needed_columns(block, db)))
         with problems:
-            faults, notes = cohort_findings(db, list(self.definitions.values()))
+            faults, notes = cohort_findings(db, self.definitions.values(), [each.name for each in self.study.outcomes])
             problems.add(*faults)
         return notes
 

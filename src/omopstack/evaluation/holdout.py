@@ -1,7 +1,7 @@
 """One repeat at a held-out database: draw nested label samples, fit each method on them, predict for the rest."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from omopstack.models.stacking import LABEL_FREE, NotEstimable, Patients, Source, StackSettings, fit_combiner
+from omopstack.models.stacking import (
+    LABEL_FREE,
+    LinearCombiner,
+    NotEstimable,
+    Patients,
+    Source,
+    StackSettings,
+    fit_combiner,
+)
 from omopstack.sampling import draw_order, folds_of, leaves_enough
 
 Index = NDArray[np.intp]
@@ -62,6 +70,8 @@ class Holdout:
     settings: StackSettings
     lasso_events: int
     scorable: bool
+    _custom: dict[int, LinearCombiner] = field(default_factory=dict)
+    """By budget, for `adaptive`, which would otherwise fit the same lasso again."""
 
     @cached_property
     def _test(self) -> Patients:
@@ -95,10 +105,13 @@ class Holdout:
             return Attempt(method, labels, "too_few_events")
         if method != "custom" and not self.sources:
             return Attempt(method, labels, "no_base_models")
+        sources, custom = list(self.sources.values()), self._custom.get(labels)
         try:
-            combiner = fit_combiner(method, sample, y if labels else None, list(self.sources.values()), self.settings)
+            combiner = fit_combiner(method, sample, y if labels else None, sources, self.settings, custom=custom)
         except NotEstimable as error:
             return Attempt(method, labels, error.status)
+        if method == "custom" and isinstance(combiner, LinearCombiner):
+            self._custom[labels] = combiner
         return _scored(method, labels, combiner.risk(self._test))
 
 

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import brentq
 from scipy.special import logit
 
 from omopstack.models.logistic import fit_logistic
@@ -91,7 +92,7 @@ class Scores:
     def metrics(self) -> dict[str, float | None]:
         """The figures of `performance.csv`. `auprc` is average precision."""
         low, high = self.ranking.interval
-        intercept, slope = calibration(self.y, logit(np.clip(self.risk, FLOOR, 1 - FLOOR)))
+        intercept = self.calibration_intercept
         return {
             "auc": self.ranking.auc,
             "auc_low": low,
@@ -99,8 +100,8 @@ class Scores:
             "auprc": self.ranking.average_precision(self.case_weight),
             "brier": self._mean((1 - self.ranking.cases) ** 2, self.ranking.others**2),
             "log_loss": self._mean(*self._losses),
-            "calibration_intercept": None if intercept is None else intercept + float(np.log(self.case_weight)),
-            "calibration_slope": slope,
+            "calibration_intercept": intercept,
+            "calibration_slope": self._calibration_slope(intercept),
         }
 
     def less(self, other: "Scores") -> dict[str, float | None]:
@@ -119,16 +120,36 @@ class Scores:
             found |= {f"{name}_difference": value, f"{name}_low": value - reach, f"{name}_high": value + reach}
         return found
 
+    def at_intercept(self, intercept: float) -> "Scores":
+        """The same risks, moved by one step in log-odds to have this calibration intercept."""
+        moved = self.risk * np.exp(self.calibration_intercept - intercept)
+        return Scores(self.y, moved / (moved + (1 - self.risk)), self.case_weight)
 
-def calibration(y: NDArray[np.bool_], log_odds: Floats) -> tuple[float | None, float | None]:
-    """The intercept of a logistic model with `log_odds` as its offset, and the slope of one with it as a predictor.
+    @cached_property
+    def calibration_intercept(self) -> float:
+        """The intercept of a logistic model with the log-odds as its offset: the shift that makes expected observed."""
+        cases, others = (_odds(risk) for risk in (self.ranking.cases, self.ranking.others))
 
-    Either is None where it has no finite estimate, as the slope of risks that are all equal.
-    """
-    ones = np.ones((len(y), 1))
-    level = fit_logistic(ones, y, offset=log_odds)
-    intercept = float(level.coef[0]) if level.converged else None
-    if np.ptp(log_odds) < 1e-9:
-        return intercept, None
-    line = fit_logistic(np.column_stack([ones, log_odds - log_odds.mean()]), y)
-    return intercept, float(line.coef[1]) if line.converged else None
+        def excess(shift: float) -> float:
+            factor = np.exp(-shift)
+            return float(
+                np.log(np.sum(others / (factor + others)) / np.sum(self.case_weight * factor / (factor + cases)))
+            )
+
+        return float(brentq(excess, -100, 100, xtol=1e-9))
+
+    def _calibration_slope(self, intercept: float) -> float | None:
+        """None where it has no finite estimate, as for risks that are all equal."""
+        log_odds = np.log(_odds(self.risk))
+        if np.ptp(log_odds) < 1e-9:
+            return None
+        centre = log_odds.mean()
+        columns = np.stack([np.ones(len(log_odds)), log_odds - centre]).T
+        start = np.array([centre + intercept, 1] if log_odds.std() < 2 else [logit(self.y.mean()), 0])
+        line = fit_logistic(columns, self.y, start=start)
+        return float(line.coef[1]) if line.converged else None
+
+
+def _odds(risk: Floats) -> Floats:
+    bounded = np.clip(risk, FLOOR, 1 - FLOOR)
+    return bounded / (1 - bounded)

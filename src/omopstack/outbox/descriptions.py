@@ -36,14 +36,14 @@ def describe_site(gate: Gate, selection: Selection) -> Rows:
 
 @dataclass(frozen=True)
 class Trained:
-    """A lasso and the people behind it. `ref`, `holders` and `sums` have a row per column of the design."""
+    """A lasso and the people behind it. Per column: `ref`, its `holders`, and its `typical` non-zero value."""
 
     fit: LassoFit
     y: NDArray[np.bool_]
     ages: NDArray[np.float64]
     ref: pl.DataFrame
     holders: NDArray[np.intp]
-    sums: NDArray[np.float64]
+    typical: NDArray[np.float64]
 
 
 def training_row(gate: Gate, outcome: str, tally: Tally, trained: Trained | None) -> dict[str, Any]:
@@ -70,9 +70,7 @@ def base_model(
             name=trained.ref["covariate_name"][column][:2000],
             coefficient=float(fit.coef[column]),
             people=gate.count(trained.holders[column]),
-            mean=gate.covariate_mean(
-                trained.sums[column] * tally.people / len(trained.y), trained.holders[column], tally.people
-            ),
+            mean=gate.covariate_mean(trained.typical[column], trained.holders[column], tally.people),
             identical_to=copies.get(column, [])[:10_000],
         )
         for column in np.flatnonzero(fit.coef).tolist()

@@ -6,6 +6,7 @@ Three rules keep a count from 1 to `min_cell_count` - 1 from being read or worke
 2. No total is published beside independently rounded parts, whose extremes could pin a small part. Parts are
    cumulative, or derived from the published total.
 3. Rates, means and figures come from the published counts, with too few digits to give the true ones back.
+   A stack's average risk is such a rate: that of the label sample.
 """
 
 import math
@@ -16,7 +17,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-LASSO_EVENTS = 10
+from omopstack.models.lasso.settings import MIN_LASSO_EVENTS
+
 MAX_BANDS = 10
 
 
@@ -52,7 +54,7 @@ class Gate:
     @property
     def lasso_events(self) -> int:
         """A lasso that exists proves this many events, so the bar may not lie among the hidden counts."""
-        return max(LASSO_EVENTS, self.min_cell_count)
+        return max(MIN_LASSO_EVENTS, self.min_cell_count)
 
     def is_small(self, count: int) -> bool:
         return 0 < count < self.min_cell_count
@@ -63,6 +65,9 @@ class Gate:
 
     def can_score(self, tally: Tally) -> bool:
         return min(tally.events, tally.others) >= self.min_cell_count
+
+    def hides(self, tally: Tally) -> bool:
+        return self.is_small(tally.events) or self.is_small(tally.others)
 
     def shown(self, tally: Tally) -> Tally:
         return Tally(self.count(tally.people), self.count(tally.events))
@@ -112,9 +117,9 @@ class Gate:
             return None
         return float(round(float(ages.mean()), min(1, int(math.log10(self.count(people))) - 2)))
 
-    def covariate_mean(self, total: float, holders: int, people: int) -> float:
-        """The published share of holders, times their typical value."""
-        return significant(significant(total / holders, 2) * self.count(holders) / self.count(people), 4)
+    def covariate_mean(self, typical: float, holders: int, people: int) -> float:
+        """The published share of holders, times the mean of their values."""
+        return significant(significant(typical, 2) * self.count(holders) / self.count(people), 4)
 
     def bands(
         self, people: NDArray[np.int64], y: NDArray[np.bool_], risk: NDArray[np.float64], shown: Tally

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,11 @@ class _Scoring:
 
 
 class OutcomeResults(_Scoring):
-    """The rows of one outcome and repeat. Give it the label-free attempts first, then each budget's."""
+    """The rows of one outcome and repeat. Give it the label-free attempts first, then each budget's.
+
+    A stack's average risk would give away a hidden count in its sample. Such a stack is scored at the level of
+    `unlabelled`, the scored people's risks before any label; its ranking and its slope stay its own.
+    """
 
     def __init__(
         self,
@@ -59,15 +64,22 @@ class OutcomeResults(_Scoring):
         y: NDArray[np.bool_],
         split: Split,
         groups: Mapping[str, NDArray[np.bool_]],
+        unlabelled: NDArray[np.float64],
     ) -> None:
         super().__init__(gate, people, y, split)
         self._task = {"outcome": outcome, "repeat": repeat}
         self._first = repeat == 1
         self._groups = {name: member[split.test] for name, member in groups.items()}
         self._label_free: dict[str, Scores] = {}
+        self._unlabelled = unlabelled
+        samples = {budget: Tally.of(people[index], y[index]) for budget, index in split.samples.items()}
+        self._hidden = {budget for budget, tally in samples.items() if gate.hides(tally)}
         # Beside a hidden count of scored events, the samples' counts could complete the subtraction.
-        events = {budget: Tally.of(people[index], y[index]).events for budget, index in split.samples.items()}
-        self._label_events = {0: 0} | {budget: gate.count(n) for budget, n in events.items() if self.scorable}
+        self._label_events = {0: 0} | {budget: gate.count(t.events) for budget, t in samples.items() if self.scorable}
+
+    @cached_property
+    def _unlabelled_intercept(self) -> float:
+        return Scores(self._y, self._unlabelled, self._weight).calibration_intercept
 
     def add(self, labels: int, attempts: Iterable[Attempt]) -> None:
         scored = {}
@@ -75,15 +87,17 @@ class OutcomeResults(_Scoring):
             task = {**self._task, "method": attempt.method, "labels": labels}
             row = {**task, "status": attempt.status, "label_events": self._label_events.get(labels), **self._size}
             if attempt.risk is not None:
-                scores = scored[attempt.method] = Scores(self._y, attempt.risk, self._weight)
+                scores = Scores(self._y, attempt.risk, self._weight)
+                if labels in self._hidden:
+                    scores = scores.at_intercept(self._unlabelled_intercept)
+                scored[attempt.method] = scores
                 row |= self._gate.figures(scores.metrics(), self._shown)
-                if self._first and attempt.method in WITH_BANDS:
-                    for band, values in enumerate(
-                        self._gate.bands(self._people, self._y, attempt.risk, self._shown), 1
-                    ):
+                if self._first and attempt.method in WITH_BANDS and labels not in self._hidden:
+                    bands = self._gate.bands(self._people, self._y, scores.risk, self._shown)
+                    for band, values in enumerate(bands, 1):
                         self._add("calibration", {**task, "band": band, **values})
                 if self._first and attempt.method in WITH_SUBGROUPS:
-                    self._add_subgroups(task, attempt.risk)
+                    self._add_subgroups(task, scores.risk)
             self._add("performance", row)
         if not labels:
             self._label_free = scored
@@ -103,26 +117,27 @@ class OutcomeResults(_Scoring):
         for reference in (name for name in REFERENCES if name in scored):
             for method in (name for name in scored if name != reference):
                 figures = self._gate.figures(scored[method].less(scored[reference]), self._shown)
+                if labels in self._hidden:  # no claim may rest on a level that is not the stack's own
+                    figures = {name: value for name, value in figures.items() if name.startswith("auc")}
                 self._add(
                     "comparisons", {**self._task, "labels": labels, "method": method, "reference": reference, **figures}
                 )
 
 
 class JointResults(_Scoring):
-    """The rows of one set of outcomes and repeat. An event is having every outcome of the set."""
+    """The rows of one set of outcomes and repeat. An event is having every outcome of the set.
+
+    A target that few people of the label sample have gets no mean risk or intercept, which would count them.
+    """
 
     def __init__(
         self, gate: Gate, name: str, repeat: int, people: NDArray[np.int64], Y: NDArray[np.bool_], split: Split
     ) -> None:
-        super().__init__(gate, people, Y.all(axis=1), split)
+        super().__init__(gate, people, np.asarray(Y.all(axis=1)), split)
         self._Y, self._every = Y[split.test], "1" * Y.shape[1]
         self._task = {"outcomes": name, "repeat": repeat}
-        cell = self._Y @ (1 << np.arange(Y.shape[1]))
-        self._tallies = {}
-        for number in range(2 ** Y.shape[1]):
-            self._tallies[f"{number:0{Y.shape[1]}b}"[::-1]] = Tally.of(self._people, cell == number)
-        for margin, y in enumerate(self._Y.T, 1):
-            self._tallies[f"y{margin}"] = Tally.of(self._people, y)
+        self._tallies = _target_tallies(self._people, self._Y)
+        self._sampled = {budget: _target_tallies(people[index], Y[index]) for budget, index in split.samples.items()}
 
     def add(self, attempt: Attempt) -> None:
         task = {**self._task, "method": attempt.method, "labels": attempt.labels}
@@ -141,6 +156,23 @@ class JointResults(_Scoring):
                 row |= {"mean_risk": significant(found["mean_risk"], 3), **self._size}
                 if figures["calibration_intercept"] is not None:
                     figures["calibration_intercept"] += float(np.log(self._weight))
+            if self._counts_few(attempt, target):
+                row["mean_risk"] = figures["calibration_intercept"] = None
             if self._gate.can_score(self._tallies[target]):
                 row |= {"status": "ok", **self._gate.figures(figures, self._gate.shown(self._tallies[target]))}
             self._add("joint", row)
+
+    def _counts_few(self, attempt: Attempt, target: str) -> bool:
+        """The product of the margins knows no cell's count. Other methods' cells are measured against the first."""
+        sampled = self._sampled[attempt.labels]
+        telling = [name for name in sampled if name.startswith("y")]
+        if attempt.method != "product":
+            telling += [target, "0" * len(self._every)]
+        return any(self._gate.hides(sampled[name]) for name in telling)
+
+
+def _target_tallies(people: NDArray[np.int64], Y: NDArray[np.bool_]) -> dict[str, Tally]:
+    """For each cell, such as `10`, and each margin, such as `y1`."""
+    width, cell = Y.shape[1], Y @ (1 << np.arange(Y.shape[1]))
+    cells = {f"{number:0{width}b}"[::-1]: Tally.of(people, cell == number) for number in range(2**width)}
+    return cells | {f"y{margin}": Tally.of(people, y) for margin, y in enumerate(Y.T, 1)}

@@ -109,7 +109,7 @@ TABLES = {
         {"status": STATUS, **_AUC, **_CALIBRATION},
     ),
     "sources": Table(
-        "each received model: its weight in the deployed model, and its share of weight on covariates never recorded here",
+        "each received model's weight in the deployed one, and the share of it on covariates never recorded here",
         {"outcome": NAME, "source": NAME},
         {
             "status": STATUS,

@@ -75,7 +75,7 @@ def _attempts(
 def _margins(stacks: Sequence[Stack], sample: Index) -> tuple[list[LinearCombiner], Floats]:
     """Each outcome's adaptive stack, and its log-odds for the sample, with local corrections cross-fitted."""
     margins = [stack.adaptive(sample) for stack in stacks]
-    return margins, np.column_stack([margin.sample_logit for margin in margins])
+    return margins, np.column_stack([np.asarray(margin.sample_logit) for margin in margins])
 
 
 def _fit(method: str, X: Floats, Y: NDArray[np.bool_], seed: int) -> JointRisk | None:

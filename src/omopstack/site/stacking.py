@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from omopstack.evaluation.holdout import Holdout, Split, with_folds
 from omopstack.models.stacking import LinearCombiner, Patients, Source, StackSettings, fit_combiner
@@ -141,7 +142,8 @@ def _evaluate(stack: Stack, repeat: int) -> Result:
     people = site.data.people[rows]
     split = Split.draw(people, study.label_budgets, study.seed, repeat)
     groups = subgroups(site.data.age[rows], site.data.female[rows], site.data.male[rows])
-    results = OutcomeResults(site.gate, stack.outcome, repeat, people, stack.y, split, groups)
+    unlabelled = expit(stack.patients.logits[split.test].sum(axis=1) / max(len(stack.models), 1))
+    results = OutcomeResults(site.gate, stack.outcome, repeat, people, stack.y, split, groups, unlabelled)
     holdout = Holdout(
         stack.patients,
         stack.y,

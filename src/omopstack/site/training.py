@@ -26,8 +26,9 @@ def train_outcome(site: Site, outcome: str) -> Result:
         min_holders=gate.min_cell_count,
     )
     columns = design.tally(rows)
-    holders = columns.ones + columns.others if tally.people == len(rows) else design.holders(rows, people)
-    trained = Trained(fit, y, site.data.age[rows], site.matrix.ref, holders, columns.sums)
+    values = columns.ones + columns.others
+    holders = values if tally.people == len(rows) else design.holders(rows, people)
+    trained = Trained(fit, y, site.data.age[rows], site.matrix.ref, holders, columns.sums / values.clip(1))
     row = training_row(gate, outcome, tally, trained)
     intercept, coefficients, summary = base_model(gate, tally, trained, row.get("auc"))
     model = RiskModel(

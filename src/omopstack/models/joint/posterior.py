@@ -103,7 +103,7 @@ class _Chain:
             value, gradient = self.remainder(position)
             momentum = momentum + gradient * (angle / 2)
         gain = energy - (position @ position + momentum @ momentum) / 2 + value
-        chance = float(np.exp(min(gain, 0))) if abs(gain) < DIVERGENT else 0.0
+        chance = float(np.exp(np.minimum(gain, 0))) if abs(gain) < DIVERGENT else 0.0
         if self.random.random() < chance:
             self.position, self.value, self.gradient = position, value, gradient
         return chance

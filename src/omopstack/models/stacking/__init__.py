@@ -3,12 +3,11 @@
 from omopstack.models.stacking.combiners import Combiner, LinearCombiner
 from omopstack.models.stacking.estimator import Stacker
 from omopstack.models.stacking.methods import LABEL_FREE, METHODS, fit_combiner
-from omopstack.models.stacking.sample import MIN_LASSO_EVENTS, NotEstimable, Patients, Source, StackSettings
+from omopstack.models.stacking.sample import NotEstimable, Patients, Source, StackSettings
 
 __all__ = [
     "LABEL_FREE",
     "METHODS",
-    "MIN_LASSO_EVENTS",
     "Combiner",
     "LinearCombiner",
     "NotEstimable",

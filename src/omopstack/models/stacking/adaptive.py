@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from omopstack.models.lasso.settings import MIN_LASSO_EVENTS
 from omopstack.models.stacking.combiners import LinearCombiner
 from omopstack.models.stacking.local import local_lasso
-from omopstack.models.stacking.sample import MIN_LASSO_EVENTS, Patients, StackSettings, rarer_count
+from omopstack.models.stacking.sample import Patients, StackSettings, rarer_count
 from omopstack.models.stacking.shrinkage import Terms, posterior_mean
 from omopstack.sampling import folds_of
 

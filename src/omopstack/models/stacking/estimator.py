@@ -169,7 +169,7 @@ class Stacker(ClassifierMixin, BaseEstimator):
 
     def _collapse(self, table: Table) -> None:
         for name in COLLAPSED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         stack = self.combiner_
         linear = [(base.coef, base) for base in self._bases if base.coef is not None]
         if not isinstance(stack, LinearCombiner) or len(linear) < len(self._bases):

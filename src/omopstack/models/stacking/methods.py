@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from omopstack.models.lasso.settings import MIN_LASSO_EVENTS
 from omopstack.models.logistic import fit_logistic
 from omopstack.models.stacking.adaptive import fit_adaptive
 from omopstack.models.stacking.combiners import AgeExperts, Combiner, Fusion, LinearCombiner, RiskRegression
 from omopstack.models.stacking.forest import fit_forest
 from omopstack.models.stacking.local import local_lasso
 from omopstack.models.stacking.sample import (
-    MIN_LASSO_EVENTS,
     NotEstimable,
     Patients,
     Source,

@@ -7,8 +7,6 @@ import numpy as np
 
 from omopstack.models.lasso import Design
 
-MIN_LASSO_EVENTS = 10
-
 
 class NotEstimable(ValueError):
     """A method cannot be fitted to this sample or these sources. `status` names the reason in a word or two."""
