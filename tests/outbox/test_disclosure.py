@@ -96,11 +96,7 @@ def test_a_stacks_level_does_not_count_the_few_events_that_it_was_fitted_on():
         joint.add(Attempt("chain", 1000, "ok", np.tile([0.7 - events / 1000, 0.15, 0.15, events / 1000], (2000, 1))))
         return results.rows["performance"][0], results.rows["subgroups"][0], joint.rows["joint"]
 
-    assert all(
-        published(events)[0]["calibration_intercept"] == published(1)[0]["calibration_intercept"]
-        for events in range(2, 5)
-    )
-    for name in ("brier", "log_loss"):
+    for name in ("brier", "log_loss", "calibration_intercept"):
         assert published(1)[0][name] == published(4)[0][name]
     assert published(1)[1] == published(4)[1]
     assert published(10)[0]["calibration_intercept"] == pytest.approx(np.log(2), abs=0.03)

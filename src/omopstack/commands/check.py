@@ -1,6 +1,7 @@
 """`check`: every problem at once, then what the study has to work with."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -13,15 +14,13 @@ from omopstack.errors import Problems
 from omopstack.extraction import select_people
 from omopstack.sampling import leaves_enough
 
-COUNTS = pl.Schema(
-    {
-        "database": pl.String,
-        "outcome": pl.String,
-        "people": pl.Int64,
-        "events": pl.Int64,
-        "feasible_budgets": pl.List(pl.Int64),
-    }
-)
+COUNTS: dict[str, Any] = {
+    "database": pl.String,
+    "outcome": pl.String,
+    "people": pl.Int64,
+    "events": pl.Int64,
+    "feasible_budgets": pl.List(pl.Int64),
+}
 
 
 @dataclass(frozen=True)

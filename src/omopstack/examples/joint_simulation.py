@@ -77,7 +77,7 @@ def run_iteration(scenario: str, rho: float, iteration: int, seed: int) -> tuple
             scored = joint_measures(Y[new], model.predict_joint(X[new]), truth[new]).filter(pl.col("target") != "00")
             measures.append(scored.select(*key, pl.lit(method).alias("method"), pl.all()))
     _, p10, p01, p11 = np.bincount(cell_of(Y[new]), minlength=4) / VALIDATION
-    rates = pl.select(*key, correlation=np.corrcoef(Y.T).item(1), p11=p11, p10=p10, p01=p01)
+    rates = pl.select(*key, correlation=np.ravel(np.corrcoef(Y.T))[1], p11=p11, p10=p10, p01=p01)
     return rates, pl.concat(measures)
 
 
