@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from omopstack.errors import OmopstackError
 
 
@@ -19,6 +21,24 @@ class Limits:
     scratch: Path
     jobs: int = field(default_factory=all_cores)
     memory: int | None = None
+
+    @property
+    def engine_memory(self) -> int:
+        """DuckDB's share, or 0 without a limit. The rest is for what is built from its rows."""
+        return (self.memory or 0) // 4
+
+    def room_for(self, size: int, what: str) -> int:
+        """How many pieces of `size` bytes, up to `jobs`, fit beside what the process holds. None at all is an error."""
+        if self.memory is None:
+            return self.jobs
+        held = psutil.Process().memory_info().rss
+        if held + size > self.memory:
+            raise OmopstackError(
+                f"--memory-limit: {what} needs at least {(held + size) / 1e9:.2f} GB, and the limit is "
+                f"{self.memory / 1e9:.2f} GB. Raise it, or lower --jobs or the study's sampleSize. "
+                "Finished work is kept."
+            )
+        return min(self.jobs, (self.memory - held) // max(size, 1))
 
 
 def parse_memory(size: str) -> int:

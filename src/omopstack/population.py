@@ -24,11 +24,18 @@ class Entries:
 
 @dataclass(frozen=True)
 class Population:
-    table: pl.DataFrame
-    """`row` (in `Entries.table`), subject_id, cohort_start_date, outcome_count, time_at_risk and survival_time."""
+    entries: Entries
+    at_risk: pl.DataFrame
+    """`row` (in `Entries.table`), outcome_count, time_at_risk and survival_time, in four bytes each."""
     attrition: pl.DataFrame
     """description, entries, people and outcomes. The first row counts outcome records at any time, and the others
     entries with an outcome while at risk."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """`at_risk`, with subject_id and cohort_start_date after `row`."""
+        who = self.entries.table.select(_ENTRY)[self.at_risk["row"]]
+        return self.at_risk.select("row").hstack(who).hstack(self.at_risk.drop("row").cast(pl.Int64))
 
 
 def entry_queries(db: Database) -> dict[str, str]:
@@ -131,12 +138,13 @@ def study_population(entries: Entries, outcome: pl.DataFrame, settings: Populati
 
     population = table.filter(kept).select(
         "row",
-        *_ENTRY,
-        outcome_count=(is_case if settings.binary else pl.col("event_days")).cast(pl.Int64),
-        time_at_risk=(last - first + 1).cast(pl.Int64),
-        survival_time=(pl.coalesce("first_event", last) - first + 1).cast(pl.Int64),
+        outcome_count=(is_case if settings.binary else pl.col("event_days")).cast(pl.Int32),
+        time_at_risk=(last - first + 1).cast(pl.Int32),
+        survival_time=(pl.coalesce("first_event", last) - first + 1).cast(pl.Int32),
     )
-    return Population(population, pl.DataFrame(counts, ["description", "entries", "people", "outcomes"], orient="row"))
+    return Population(
+        entries, population, pl.DataFrame(counts, ["description", "entries", "people", "outcomes"], orient="row")
+    )
 
 
 def _with_risk_window(table: pl.DataFrame, settings: PopulationSettings) -> pl.DataFrame:
@@ -146,7 +154,7 @@ def _with_risk_window(table: pl.DataFrame, settings: PopulationSettings) -> pl.D
     if settings.restrict_tar_to_cohort_end and (table["days_in_cohort"] > 0).any():
         ends.append(cohort_end)
     return table.select(
-        pl.int_range(pl.len(), dtype=pl.Int64).alias("row"),
+        pl.int_range(pl.len(), dtype=pl.UInt32).alias("row"),
         *_ENTRY,
         "days_observed_before",
         "days_observed_after",

@@ -5,6 +5,9 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
+MIN_LASSO_EVENTS = 10
+"""To a sample with fewer, no study or stack fits a lasso."""
+
 
 def lottery(people: NDArray[np.int64], seed: int, purpose: str) -> NDArray[np.uint64]:
     """A ticket per person, by the SplitMix64 finaliser. It is a bijection, so different people never tie."""

@@ -66,7 +66,7 @@ def covariates_of(db, entries, settings, jobs=1):
 
 
 def long_table(entries, covariates):
-    cells = covariates.matrix.tocoo()
+    cells = covariates.rows.block().tocoo()
     return (
         entries.table.select(ENTRY)[cells.row]
         .with_columns(covariate_id=covariates.ids[cells.col], covariate_value=cells.data.astype(float))

@@ -41,4 +41,6 @@ def test_both_engines_follow_the_plain_rules(postgres, seed, covariate_settings,
     assert entries.table.equals(other_entries.table) and entries.steps == other_entries.steps
     assert ours.ref.equals(theirs.ref) and ours.notes == theirs.notes
     for array in ("indptr", "indices", "data"):
-        np.testing.assert_array_equal(getattr(ours.matrix, array), getattr(theirs.matrix, array), strict=True)
+        np.testing.assert_array_equal(
+            getattr(ours.rows.block(), array), getattr(theirs.rows.block(), array), strict=True
+        )

@@ -92,7 +92,7 @@ def test_published_mimic_zip_gives_conditions_and_drugs(shared):
     ours = long_table(entries, covariates).filter(ANALYSIS == 210)
     assert ours.height == recent.n_unique(["person_id", "condition_concept_id"])
     assert any(": concept_ancestor is empty" in note for note in covariates.notes)
-    assert any(note.startswith("measurement is absent") for note in covariates.notes)
+    assert any(": measurement is absent" in note for note in covariates.notes)
 
 
 @pytest.mark.parametrize("dataset", ["gibleed", "synthea27nj"])

@@ -10,6 +10,7 @@ from omopstack.covariates import covariate_notes, covariate_queries, matrix, nee
 from omopstack.covariates.scores import SCORES
 from omopstack.databases import Database, embedded, load_sql
 from omopstack.errors import OmopstackError
+from omopstack.models.lasso import Design
 from omopstack.spec.covariates import FLAGS, CovariateSettings
 from tests.covariates.common import (
     ENGINES,
@@ -38,7 +39,9 @@ def extract(tables, *flags, server=None, **settings):
     """The one entry's covariates by id, and the notes as one text."""
     with opened(tables, server) as db:
         covariates = covariates_of(db, entries_of(db, TARGET), dict.fromkeys(flags, True) | settings)
-    return dict(zip(covariates.ids.tolist(), covariates.matrix.toarray()[0], strict=True)), "\n".join(covariates.notes)
+    return dict(zip(covariates.ids.tolist(), covariates.rows.block().toarray()[0], strict=True)), "\n".join(
+        covariates.notes
+    )
 
 
 def test_repeated_rows_give_one_and_concept_0_gives_a_note():
@@ -183,16 +186,20 @@ def test_threads_and_batches_change_nothing(shared, monkeypatch):
         entries = entries_of(db, reference.target)
         whole = covariates_of(db, entries, EVERYTHING)
         monkeypatch.setattr(embedded, "_BATCH_ROWS", 500)
-        monkeypatch.setattr(matrix, "_ROWS_PER_TASK", 100)
+        monkeypatch.setattr(matrix, "_BLOCK_ROWS", 100)
         split = covariates_of(db, entries, EVERYTHING, jobs=3)
+    blocks = [split.rows.block(rows) for rows in split.rows.spans()]
+    assert len(blocks) > 5
+    for ours, theirs in zip(
+        Design.joined(list(map(Design, blocks))).packed, Design(whole.rows.block()).packed, strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
     assert whole.ref.equals(split.ref) and whole.notes == split.notes
-    for array in ("indptr", "indices", "data"):
-        np.testing.assert_array_equal(getattr(whole.matrix, array), getattr(split.matrix, array), strict=True)
-    cells = whole.matrix.tocoo()
-    assert whole.matrix.indices.dtype == np.int32 and cells.data.all()
+    cells = whole.rows.block().tocoo()
+    assert whole.rows.block().indices.dtype == np.int32 and cells.data.all()
     assert (np.diff(cells.row.astype(np.int64) * whole.ids.size + cells.col) > 0).all()
 
 
 def test_no_entries_give_an_empty_matrix(shared):
     with opened(Reference(shared, "edge").data) as db:
-        assert covariates_of(db, entries_of(db, cohort([])), EVERYTHING).matrix.shape == (0, 0)
+        assert covariates_of(db, entries_of(db, cohort([])), EVERYTHING).rows.block().shape == (0, 0)

@@ -7,6 +7,7 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
 import time
 
 import polars as pl
@@ -16,6 +17,7 @@ import omopstack
 from omopstack import OmopstackError, files
 from omopstack.commands.workspace import workspace
 from omopstack.site import rounds
+from tests.conftest import require
 from tests.study.network import Network, command, omopstack_cli, results_in, write_json
 
 
@@ -133,6 +135,26 @@ def test_results_are_never_written_into_a_source(finished):
 def test_a_memory_limit_that_cannot_hold_is_named(finished, tmp_path):
     with pytest.raises(OmopstackError, match="--memory-limit"):
         omopstack.train(*finished.files, tmp_path, memory_limit="100MB")
+
+
+PEAK = """import sys, omopstack
+try:
+    omopstack.train(*sys.argv[1:4], memory_limit=sys.argv[4])
+except omopstack.OmopstackError as error:
+    assert "--memory-limit" in str(error), error
+print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+def test_a_run_stays_within_its_memory_limit_or_stops(finished, tmp_path):
+    require(sys.platform == "linux", "Linux's account of peak memory")
+    network = Network.make(tmp_path, ("north",), {"people": 400_000})
+    for megabytes in (450, 650, 1500):
+        arguments = [*network.files, tmp_path / str(megabytes), f"{megabytes}MB"]
+        assert int(subprocess.check_output([sys.executable, "-c", PEAK, *arguments])) * 1024 < megabytes * 1e6
+    assert not (tmp_path / "450/north/outbox").exists()
+    omopstack.train(*network.files, tmp_path / "free")
+    assert results_in(tmp_path / "1500") == results_in(tmp_path / "free")
 
 
 def test_what_stays_at_the_site_is_for_its_owner_alone(finished, tmp_path):

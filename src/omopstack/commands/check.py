@@ -52,8 +52,9 @@ def check(study: StrPath, databases: StrPath, *, jobs: int | None = None, memory
 def _count(db: Database, inputs: Inputs) -> list[tuple]:
     rows = []
     for outcome, population in select_people(db, inputs.study, inputs.definitions).populations.items():
-        people = population.table["subject_id"].n_unique()
-        events = population.table.filter(pl.col("outcome_count") > 0)["subject_id"].n_unique()
+        table = population.table
+        people = table["subject_id"].n_unique()
+        events = table.filter(pl.col("outcome_count") > 0)["subject_id"].n_unique()
         budgets = [budget for budget in inputs.study.label_budgets if leaves_enough(people, budget)]
         rows.append((db.name, outcome, people, events, budgets))
     return rows

@@ -1,11 +1,11 @@
 """`extract`: patient-level tables for the site's own use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from omopstack.commands.inputs import Inputs, StrPath, load_inputs
@@ -18,14 +18,8 @@ from omopstack.limits import Limits
 from omopstack.progress import log
 from omopstack.spec.databases import DatabaseSpec
 
-BLOCK_ENTRIES = 10_000
-LONG = pa.schema(
-    {
-        "subject_id": pa.int64(),
-        "cohort_start_date": pa.date32(),
-        "covariate_id": pa.int64(),
-        "covariate_value": pa.float64(),
-    }
+LONG = pl.Schema(
+    {"subject_id": pl.Int64, "cohort_start_date": pl.Date, "covariate_id": pl.Int64, "covariate_value": pl.Float64}
 )
 
 
@@ -47,43 +41,35 @@ def _extract(inputs: Inputs, database: DatabaseSpec, folder: Path, limits: Limit
     for note in covariates.notes:
         log.warning("%s", note)
 
-    populations = selection.populations.items()
-    tables = {
-        "cohorts": pl.concat(
-            rows.select(pl.lit(name).alias("cohort"), pl.all()) for name, rows in selection.cohorts.items()
+    tables: dict[str, Iterable[pl.DataFrame]] = {
+        "cohorts": (rows.select(pl.lit(name).alias("cohort"), pl.all()) for name, rows in selection.cohorts.items()),
+        "covariate_ref": [covariates.ref],
+        "population": (
+            found.table.select(pl.lit(name).alias("outcome"), pl.exclude("row", "survival_time"))
+            for name, found in selection.populations.items()
         ),
-        "covariate_ref": covariates.ref,
-        "population": pl.concat(
-            found.table.select(
-                pl.lit(name).alias("outcome"), "subject_id", "cohort_start_date", "outcome_count", "time_at_risk"
-            )
-            for name, found in populations
-        ),
+        "covariates": _long_blocks(selection.entries.table, covariates),
     }
-    for name, table in tables.items():
-        with replacing(folder / f"{name}.parquet", private=True) as draft:
-            pq.write_table(table.to_arrow(compat_level=pl.CompatLevel.oldest()), draft, compression="zstd")
-    with replacing(folder / "covariates.parquet", private=True) as draft, pq.ParquetWriter(draft, LONG) as writer:
-        for block in _long_blocks(selection.entries.table, covariates):
-            writer.write_table(block)
+    for name, blocks in tables.items():
+        _write(folder / f"{name}.parquet", blocks)
     write_text(folder / "attrition.csv", selection.attrition().write_csv(), private=True)
-    scans = {name: pl.scan_parquet(folder / f"{name}.parquet", glob=False) for name in (*tables, "covariates")}
+    scans = {name: pl.scan_parquet(folder / f"{name}.parquet", glob=False) for name in tables}
     return scans | {"attrition": pl.scan_csv(folder / "attrition.csv", glob=False)}
 
 
-def _long_blocks(entries: pl.DataFrame, covariates: Covariates) -> Iterator[pa.Table]:
-    matrix, people, dates = (
-        covariates.matrix,
-        entries["subject_id"].to_numpy(),
-        entries["cohort_start_date"].to_physical().to_numpy(),
-    )
-    for start in range(0, len(entries), BLOCK_ENTRIES):
-        rows, bounds = slice(start, start + BLOCK_ENTRIES), matrix.indptr[start : start + BLOCK_ENTRIES + 1]
-        values, each = slice(bounds[0], bounds[-1]), np.diff(bounds)
-        columns = (
-            np.repeat(people[rows], each),
-            np.repeat(dates[rows], each),
-            covariates.ids[matrix.indices[values]],
-            matrix.data[values],
-        )
-        yield pa.table(list(map(pa.array, columns)), names=LONG.names).cast(LONG)
+def _write(path: Path, blocks: Iterable[pl.DataFrame]) -> None:
+    """One block in memory at a time. There is at least one."""
+    tables = (block.to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
+    first = next(tables)
+    with replacing(path, private=True) as draft, pq.ParquetWriter(draft, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _long_blocks(entries: pl.DataFrame, covariates: Covariates) -> Iterator[pl.DataFrame]:
+    people, dates = entries["subject_id"].to_numpy(), entries["cohort_start_date"].to_physical().to_numpy()
+    for rows in covariates.rows.spans():
+        block = covariates.rows.block(rows)
+        each = np.diff(block.indptr)
+        columns = np.repeat(people[rows], each), np.repeat(dates[rows], each), covariates.ids[block.indices], block.data
+        yield pl.DataFrame(dict(zip(LONG, columns, strict=True))).cast(LONG)

@@ -11,7 +11,6 @@ from omopstack.commands.workspace import workspace
 from omopstack.errors import OmopstackError
 from omopstack.outbox.reading import Outbox, read_outbox
 from omopstack.site.inbox import Inbox
-from omopstack.site.memory import matrix_bytes
 from omopstack.site.rounds import Extract, Rounds, covariate_blocks, extract_site
 from omopstack.site.stacking import Received
 from omopstack.spec.covariates import CovariateSettings
@@ -38,7 +37,7 @@ class _Network:
 
     def train(self, database: DatabaseSpec) -> Path:
         extract = self._extract(database)
-        if sum(matrix_bytes(each.site.data) for each in (extract, *self.kept.values())) <= KEPT_BYTES:
+        if sum(each.site.data.matrix_bytes for each in (extract, *self.kept.values())) <= KEPT_BYTES:
             self.kept[database.name] = extract
         return self.rounds.train(extract)
 

@@ -13,11 +13,15 @@ from omopstack.files import explaining_os_errors
 from omopstack.limits import Limits, all_cores, parse_memory
 from omopstack.spec.databases import DatabaseSpec
 
+STARTING_BYTES = 100_000_000  # for compiled kernels and the first rows
+
 
 def _limits(scratch: Path, jobs: int | None, memory_limit: str | None) -> Limits:
     if jobs is not None and jobs < 1:
         raise OmopstackError(f"--jobs: {jobs} is too few. Give 1 or more.")
-    return Limits(scratch, jobs or all_cores(), parse_memory(memory_limit) if memory_limit else None)
+    limits = Limits(scratch, jobs or all_cores(), parse_memory(memory_limit) if memory_limit else None)
+    limits.room_for(limits.engine_memory + STARTING_BYTES, "starting")
+    return limits
 
 
 @contextmanager

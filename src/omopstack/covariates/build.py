@@ -13,7 +13,7 @@ from omopstack.covariates import notes
 from omopstack.covariates.analyses import INPATIENT_VISITS, Analysis, Measure, Source, analyses_of, by_source
 from omopstack.covariates.demographics import demographic_part
 from omopstack.covariates.events import event_part, score_part
-from omopstack.covariates.matrix import Links, assemble
+from omopstack.covariates.matrix import Links, MatrixRows
 from omopstack.covariates.part import Part
 from omopstack.covariates.queries import has_records
 from omopstack.covariates.records import read_records
@@ -28,7 +28,7 @@ from omopstack.spec.covariates import CovariateSettings
 
 @dataclass(frozen=True)
 class Covariates:
-    matrix: sparse.csr_array
+    rows: MatrixRows
     """A row per entry, with sorted indices and no stored zeros. float32 unless that would change a value."""
     ids: NDArray[np.int64]
     """The columns' covariate ids, ascending. Each occurs in some row."""
@@ -39,7 +39,7 @@ class Covariates:
 
 
 def build_covariates(db: Database, entries: Entries, settings: CovariateSettings, limits: Limits) -> Covariates:
-    reader = _Reader(db, entries.table, settings)
+    reader = _Reader(db, entries.table, settings, limits)
     found = notes.general_notes(db, settings, reader.members)
     parts = [reader.demographic(analysis) for analysis in analyses_of(settings) if not analysis.source]
     sources = by_source(settings)
@@ -56,14 +56,18 @@ def build_covariates(db: Database, entries: Entries, settings: CovariateSettings
     links = [Links(part.records, part.table["kind"], _columns(part, ids)) for part in parts if part.records]
     cells = _cells([part for part in parts if not part.records], ids, entries.table.height)
     found += notes.unknown_concept_notes(unknown)
-    return Covariates(assemble(links, cells, limits.jobs), ids, ref, notes.of_site(db, found))
+    tables = {link.records for link in links}
+    limits.room_for(
+        sum(rows.nbytes for each in tables for rows, _ in each.batches), f"sorting the records of {db.name}"
+    )
+    return Covariates(MatrixRows(links, cells), ids, ref, notes.of_site(db, found))
 
 
 class _Reader:
     """Gives each analysis's part, from what all of them share."""
 
-    def __init__(self, db: Database, entries: pl.DataFrame, settings: CovariateSettings) -> None:
-        self._db, self._entries = db, entries
+    def __init__(self, db: Database, entries: pl.DataFrame, settings: CovariateSettings, limits: Limits) -> None:
+        self._db, self._entries, self._limits = db, entries, limits
         self._sent = entries.select(
             pl.int_range(pl.len(), dtype=pl.Int32).alias("entry_row"), "subject_id", index_date="cohort_start_date"
         )
@@ -77,7 +81,7 @@ class _Reader:
         db, records, parts = self._db, None, []
         found: list[str] = []
         if has_records(db, source):
-            records = read_records(db, source, analyses, **self._relations(source, analyses))
+            records = read_records(db, source, analyses, self._limits, **self._relations(source, analyses))
             found += notes.unmapped_notes(db, source, analyses, records, self._sent)
             pairs = None
             if any(analysis.measure == Measure.GROUP for analysis in analyses):

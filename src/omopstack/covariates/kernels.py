@@ -28,8 +28,6 @@ def place_by_row(
 
 @njit(cache=True, nogil=True)
 def unite_columns(
-    first_row: int,
-    end_row: int,
     record_starts: Int64s,
     record_kinds: Int32s,
     link_starts: Int64s,
@@ -48,7 +46,7 @@ def unite_columns(
     `cell_places` gets each cell's position in `out`.
     """
     one = np.uint64(1)
-    for row in range(first_row, end_row):
+    for row in range(cursor.size):
         for record in range(record_starts[row], record_starts[row + 1]):
             kind = record_kinds[record]
             for link in range(link_starts[kind], link_starts[kind + 1]):

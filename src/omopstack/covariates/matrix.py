@@ -1,7 +1,6 @@
 """Turns records into the rows of a sparse matrix, with no long table between."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import sparse
 from omopstack.covariates.kernels import Int32s, Int64s, place_by_row, unite_columns
 from omopstack.covariates.records import Records
 
-_ROWS_PER_TASK = 8192
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -23,34 +22,43 @@ class Links:
     columns: ArrayLike
 
 
-def assemble(links: Sequence[Links], cells: sparse.csr_array, jobs: int) -> sparse.csr_array:
-    """`cells`, with the ones that `links` give in its other columns. `cells` must have sorted indices."""
-    height, width = cells.shape
-    first_kinds, link_starts, link_columns = _link_table(links, width)
-    record_starts, record_kinds = _records_by_row(first_kinds, link_starts, height)
-    cell_starts, cell_columns = cells.indptr.astype(np.int64), cells.indices.astype(np.int32)
-    inputs = (record_starts, record_kinds, link_starts, link_columns, cell_starts, cell_columns)
-    cell_places = np.empty(cells.nnz, np.int64)
+class MatrixRows:
+    """`cells`, with the ones that `links` give in its other columns. `cells` must have sorted indices.
 
-    def sweep(cursor: Int64s, out: Int32s) -> None:
-        def task(row: int) -> None:
-            marks = np.zeros(width // 64 + 1, np.uint64), np.zeros(width // 4096 + 1, np.uint64)
-            unite_columns(row, min(row + _ROWS_PER_TASK, height), *inputs, *marks, cursor, out, cell_places)
+    Rows are built a block at a time, on demand, so that the whole matrix is never held in this large form.
+    """
 
-        with ThreadPoolExecutor(jobs) as pool:
-            list(pool.map(task, range(0, height, _ROWS_PER_TASK)))
+    def __init__(self, links: Sequence[Links], cells: sparse.csr_array) -> None:
+        self._cells = cells
+        self.height, self.width = cells.shape
+        first_kinds, self._link_starts, self._link_columns = _link_table(links, self.width)
+        self._record_starts, self._record_kinds = _records_by_row(first_kinds, self._link_starts, self.height)
 
-    starts, indices = _count_then_fill(sweep, height)
-    data = np.ones(indices.size, cells.dtype)
-    data[cell_places] = cells.data
-    starts = starts.astype(np.int32 if indices.size < 2**31 else np.int64)
-    matrix = sparse.csr_array((data, indices, starts), shape=cells.shape)
-    matrix.has_canonical_format = True
-    return matrix
+    def spans(self) -> list[slice]:
+        """The blocks in order. There is always one."""
+        return [slice(row, row + _BLOCK_ROWS) for row in range(0, max(self.height, 1), _BLOCK_ROWS)]
+
+    def block(self, rows: slice = slice(0, None)) -> sparse.csr_array:
+        cells = self._cells[rows]
+        records = (self._record_starts[rows.start :], self._record_kinds, self._link_starts, self._link_columns)
+        inputs = (*records, cells.indptr.astype(np.int64), cells.indices.astype(np.int32))
+        marks = np.zeros(self.width // 64 + 1, np.uint64), np.zeros(self.width // 4096 + 1, np.uint64)
+        cell_places = np.empty(cells.nnz, np.int64)
+
+        def sweep(cursor: Int64s, out: Int32s) -> None:
+            unite_columns(*inputs, *marks, cursor, out, cell_places)
+
+        starts, indices = _count_then_fill(sweep, cells.shape[0])
+        data = np.ones(indices.size, cells.dtype)
+        data[cell_places] = cells.data
+        starts = starts.astype(np.int32 if indices.size < 2**31 else np.int64)
+        matrix = sparse.csr_array((data, indices, starts), shape=cells.shape)
+        matrix.has_canonical_format = True
+        return matrix
 
 
 def indicators(links: Links, height: int, width: int) -> sparse.csr_array:
-    return assemble([links], sparse.csr_array((height, width), dtype=np.int8), jobs=1)
+    return MatrixRows([links], sparse.csr_array((height, width), dtype=np.int8)).block()
 
 
 def _link_table(links: Sequence[Links], width: int) -> tuple[dict[Records, int], Int64s, Int32s]:

@@ -13,11 +13,13 @@ from omopstack.covariates.kernels import Int32s
 from omopstack.covariates.queries import events_query, is_derived
 from omopstack.databases import Database
 from omopstack.errors import OmopstackError
+from omopstack.limits import Limits
 
 # A covariate id must hold a concept id times a million in 64 bits.
 MAX_ID = 9_000_000_000_000
 # For more entries than this, one pass over a table beats a look-up for each.
 _MOST_BY_INDEX = 20_000
+_WORKING_BYTES = 100  # for each record of a batch, while it is encoded
 _NUMBER = ("value", "unit_id")
 
 
@@ -31,7 +33,9 @@ class Records:
     """If values were read: the latest of each entry, concept and unit."""
 
 
-def read_records(db: Database, source: Source, analyses: Sequence[Analysis], **relations: pl.DataFrame) -> Records:
+def read_records(
+    db: Database, source: Source, analyses: Sequence[Analysis], limits: Limits, **relations: pl.DataFrame
+) -> Records:
     windows = {(each.day_column, each.start_day): each.in_window for each in analyses if each.start_day is not None}
     # Up to seven windows and a range group fit in the three decimal places after the concept id.
     key = sum(
@@ -42,6 +46,7 @@ def read_records(db: Database, source: Source, analyses: Sequence[Analysis], **r
     planning = db.hash_joins() if scan else nullcontext()
     with planning, closing(db.stream(events_query(db, source, analyses), **relations)) as stream:  # type: ignore[type-var]
         for batch in stream:
+            limits.room_for(_WORKING_BYTES * batch.height * limits.jobs, f"reading {source.table} at {db.name}")
             require_small(db, f"{source.table}.{source.concept}", batch["concept_id"])
             if "value" in batch.columns:
                 numbers.append(_latest(batch.select("entry_row", "concept_id", "first_day", *_NUMBER)))

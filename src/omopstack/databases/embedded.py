@@ -33,8 +33,10 @@ class Embedded:
             "preserve_insertion_order": False,
             "default_null_order": "nulls_last_on_asc_first_on_desc",  # as in PostgreSQL
         }
+        self._batch_rows = _BATCH_ROWS
         if limits.memory:
-            config["memory_limit"] = f"{limits.memory}B"
+            config["memory_limit"] = f"{limits.engine_memory}B"
+            self._batch_rows = min(_BATCH_ROWS, limits.memory // (4000 * limits.jobs))
         with self._translated():
             self._connection = duckdb.connect(config=config)
             self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
@@ -96,7 +98,7 @@ class Embedded:
             for name, frame in frames.items():
                 cursor.register(names[name], frame.to_arrow())
             sql = fill(sql, lambda name: quote(names[name]) if name in names else None)
-            reader = cursor.sql(self._select(cursor, sql)).to_arrow_reader(_BATCH_ROWS)
+            reader = cursor.sql(self._select(cursor, sql)).to_arrow_reader(self._batch_rows)
             batch = None
             for batch in reader:
                 yield _widened(batch)

@@ -17,7 +17,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from omopstack.models.lasso.settings import MIN_LASSO_EVENTS
+from omopstack.sampling import MIN_LASSO_EVENTS
 
 MAX_BANDS = 10
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from omopstack.progress import log
 from omopstack.spec.covariates import CovariateSettings
 
 Index = NDArray[np.intp]
+TASK_BYTES, TASK_BYTES_PER_ROW = 100_000_000, 1000
 
 
 def hash_arrays(arrays: Iterable[NDArray]) -> str:
@@ -59,7 +61,9 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, population: Population) -> "Labels":
-        return cls(population.table["row"].to_numpy().astype(np.intp), population.table["outcome_count"].to_numpy() > 0)
+        return cls(
+            population.at_risk["row"].to_numpy().astype(np.intp), population.at_risk["outcome_count"].to_numpy() > 0
+        )
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,15 @@ class SiteData:
             total[:, number] += model.intercept + model.age * self.age[rows] + model.female * self.female[rows]
         return total
 
+    @property
+    def matrix_bytes(self) -> int:
+        return sum(matrix.design.nbytes for matrix in self.matrices.values())
+
+    @property
+    def task_bytes(self) -> int:
+        """A task copies at most the whole matrix, and keeps some vectors with an entry per row."""
+        return self.matrix_bytes + TASK_BYTES + TASK_BYTES_PER_ROW * len(self.people)
+
     def digest(self, settings: CovariateSettings) -> str:
         """Changes with any person, label or covariate of the study."""
         arrays = [
@@ -100,6 +113,22 @@ class SiteData:
         return hash_arrays(arrays) + self.matrices[settings].digest()
 
 
+def read_matrix(db: Database, entries: Entries, settings: CovariateSettings, limits: Limits) -> Matrix:
+    covariates, what = build_covariates(db, entries, settings, limits), f"the covariates of {db.name}"
+    for note in covariates.notes:
+        log.warning("%s", note)
+
+    def pack(rows: slice) -> Design:
+        block = covariates.rows.block(rows)
+        limits.room_for(16 * block.nnz * limits.jobs, what)
+        return Design(block)
+
+    with ThreadPoolExecutor(limits.jobs) as pool:
+        blocks = list(pool.map(pack, covariates.rows.spans()))
+    limits.room_for(sum(block.nbytes for block in blocks), what)
+    return Matrix(Design.joined(blocks), covariates.ref)
+
+
 def load_site(
     db: Database,
     entries: Entries,
@@ -110,10 +139,7 @@ def load_site(
     matrices = {}
     for settings in dict.fromkeys(blocks):
         log.info("%s: covariates of %s entries", db.name, f"{len(entries.table):,}")
-        covariates = build_covariates(db, entries, settings, limits)
-        matrices[settings] = Matrix(Design(covariates.matrix), covariates.ref)
-        for note in covariates.notes:
-            log.warning("%s", note)
+        matrices[settings] = read_matrix(db, entries, settings, limits)
     gender = entries.table["gender_concept_id"].fill_null(0).to_numpy()
     return SiteData(
         entries.table["subject_id"].to_numpy(),

@@ -17,7 +17,6 @@ from omopstack.outbox.writing import software, write_outbox
 from omopstack.progress import log, track
 from omopstack.site.data import load_site
 from omopstack.site.joint import stack_jointly
-from omopstack.site.memory import threads_within
 from omopstack.site.stacking import Received, stack_outcome
 from omopstack.site.store import Store
 from omopstack.site.tasks import Result, Site, merged
@@ -123,7 +122,7 @@ class Rounds:
             if self.scheduler:
                 finished = on_cluster(site, left, self.scheduler)
             else:
-                finished = on_threads(site, left, threads_within(self.limits, site.data))
+                finished = on_threads(site, left, self.limits.room_for(site.data.task_bytes, f"fitting at {site.name}"))
             for task, result in track(finished, f"{site.name}: {what}", len(left)):
                 store.put(f"{step}.{task.name}", task.key, result)
                 done[task.name] = result

@@ -1,5 +1,6 @@
 """A matrix packed once, then shared by every fit on its rows."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,30 @@ class Design:
         if not usable.all():
             column = self.packed.value_columns[np.argmin(usable)]
             raise ValueError(f"Column {column} of X has a value that is missing, infinite or beyond 1e100.")
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Design"]) -> "Design":
+        """The rows of all blocks, which have the same columns."""
+
+        def entries(name: str) -> np.ndarray:
+            return np.concatenate([getattr(block.packed, name) for block in blocks])
+
+        def starts(name: str) -> np.ndarray:
+            lengths = (np.diff(getattr(block.packed, name)) for block in blocks)
+            return np.concatenate([np.zeros(1, np.uint64), *lengths]).cumsum()
+
+        arrays = Packed(*((starts if name.endswith("_starts") else entries)(name) for name in Packed._fields))
+        return cls._of(arrays, blocks[0].shape[1])
+
+    @classmethod
+    def _of(cls, arrays: Packed, width: int) -> "Design":
+        design = cls.__new__(cls)
+        design.shape, design.packed = (len(arrays.one_starts) - 1, width), arrays
+        return design
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.packed)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays can arrive read-only, for which Numba would compile every kernel a second time.
@@ -101,12 +126,8 @@ class Design:
         out = Packed(one_starts, np.empty(ones, kind), value_starts, np.empty(values, kind), np.empty(values))
         packed.select(source, rows, places, out)
         ones, values = one_starts[-1], value_starts[-1]
-        taken = Design.__new__(Design)
-        taken.shape = (len(rows), len(columns))
-        taken.packed = Packed(
-            one_starts, out.one_columns[:ones], value_starts, out.value_columns[:values], out.values[:values]
-        )
-        return taken
+        used = Packed(one_starts, out.one_columns[:ones], value_starts, out.value_columns[:values], out.values[:values])
+        return self._of(used, len(columns))
 
 
 def number_people(people: ArrayLike | None, rows: int) -> Indices:

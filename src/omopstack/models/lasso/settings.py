@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-MIN_LASSO_EVENTS = 10
-"""With fewer, a study or a stack fits no lasso."""
-
 
 @dataclass(frozen=True)
 class LassoSettings:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from omopstack.models.lasso.settings import MIN_LASSO_EVENTS
 from omopstack.models.stacking.combiners import LinearCombiner
 from omopstack.models.stacking.local import local_lasso
 from omopstack.models.stacking.sample import Patients, StackSettings, rarer_count
 from omopstack.models.stacking.shrinkage import Terms, posterior_mean
-from omopstack.sampling import folds_of
+from omopstack.sampling import MIN_LASSO_EVENTS, folds_of
 
 UNITS = {"age": 15.0, "sex": 1.0}  # the differences to which the prior's spreads refer
 LEAST_MULTIPLIER = 0.05  # a correction that earns less is left out, with all of its covariates

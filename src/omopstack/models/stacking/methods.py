@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from omopstack.models.lasso.settings import MIN_LASSO_EVENTS
 from omopstack.models.logistic import fit_logistic
 from omopstack.models.stacking.adaptive import fit_adaptive
 from omopstack.models.stacking.combiners import AgeExperts, Combiner, Fusion, LinearCombiner, RiskRegression
@@ -21,6 +20,7 @@ from omopstack.models.stacking.sample import (
     StackSettings,
     rarer_count,
 )
+from omopstack.sampling import MIN_LASSO_EVENTS
 
 
 def fit_combiner(
