@@ -1,12 +1,11 @@
 """Times the bundled study's 22 ATLAS cohorts on one simulated database, in DuckDB and in a local PostgreSQL.
 
-python benchmarks/cohorts.py --people 100000
+python -m benchmarks.cohorts --people 100000
 
 PostgreSQL has its default settings and no indexes, and is read by a role with SELECT alone.
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,8 +18,6 @@ from omopstack.simulation.database import write_database
 from omopstack.simulation.sites import SITES
 from omopstack.spec.databases import DatabaseSpec
 from omopstack.spec.reading import load_study
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.postgres import running_server
 
 TRANSFER = """SELECT person_id, condition_concept_id, condition_start_date - DATE '2000-01-01' AS days

@@ -1,5 +1,6 @@
 """What the benchmarks share: their databases, timing a whole command, and Markdown tables."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -18,6 +19,7 @@ DATA = Path(os.environ.get("OMOPSTACK_BENCHMARK_DATA", Path.home() / ".cache/omo
 """Generated databases are kept here for the next run. All of them take 11 GB."""
 MOST_GENERATED = 500_000
 sys.path.append(str(SHARED / "bench"))
+claims_matrix = importlib.import_module("claims_matrix")
 
 
 class Cost(NamedTuple):

@@ -1,29 +1,27 @@
 """Times FeatureExtraction's default covariates on claims-like databases, from DuckDB and from a local PostgreSQL.
 
-Run from the top of the checkout: python -m benchmarks.covariates [--people N ...] [--data DIR]
+python -m benchmarks.covariates [--people N ...]
 """
 
 import argparse
 import resource
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from omopstack.covariates import build_covariates
+from benchmarks.common import claims_database
 from omopstack.databases import connect
 from omopstack.limits import Limits
 from omopstack.population import select_entries
+from omopstack.site.data import read_matrix
 from omopstack.spec.covariates import CovariateSettings
 from omopstack.spec.databases import DatabaseSpec
 from omopstack.spec.population import RestrictSettings
 from tests.postgres import running_server
 
-GENERATOR = Path(__file__).parents[2] / "shared/bench/claims_cdm.py"
 TARGET = "SELECT subject_id, cohort_start_date, cohort_end_date FROM @cohort c WHERE cohort_definition_id = 1"
 RUNS = 3
 
@@ -33,8 +31,8 @@ def extract(spec: DatabaseSpec, limits: Limits, sample_size: int | None) -> tupl
     wall, cpu = time.perf_counter(), time.process_time()
     with connect(spec, limits) as db:
         entries = select_entries(db, db.fetch(TARGET), RestrictSettings(), sample_size, seed=1)
-        values = build_covariates(db, entries, CovariateSettings.default(), limits).matrix.nnz
-    return time.perf_counter() - wall, time.process_time() - cpu, values
+        packed = read_matrix(db, entries, CovariateSettings.default(), limits).design.packed
+    return time.perf_counter() - wall, time.process_time() - cpu, len(packed.one_columns) + len(packed.values)
 
 
 def measure(spec: DatabaseSpec, limits: Limits) -> str:
@@ -47,7 +45,6 @@ def measure(spec: DatabaseSpec, limits: Limits) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, nargs="+", default=[100_000, 1_000_000], help="PostgreSQL gets the first")
-    parser.add_argument("--data", type=Path, help="a folder in which generated databases are kept for another run")
     options = parser.parse_args()
     print(f"| People | Engine | Million values | Wall s, median of {RUNS} | CPU s, without a server's | Peak GB |")
     print("|--:|---|--:|--:|--:|--:|")
@@ -56,9 +53,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, fresh:
         limits = Limits(Path(scratch))
         for people in options.people:
-            path = (options.data or Path(scratch)) / f"claims_{people}.duckdb"
-            if not path.exists():
-                subprocess.run([sys.executable, GENERATOR, path, "--people", str(people)], check=True)
+            path = claims_database(people)
             spec = DatabaseSpec(name="claims", source=str(path))
             print(f"| {people:,} | DuckDB | {fresh.submit(measure, spec, limits).result()} |")
             if people == options.people[0]:

@@ -1,20 +1,20 @@
 """CPU time of the joint-risk methods: on the reference data against their targets, and on 500,000 rows.
 
-python benchmarks/joint.py
+python -m benchmarks.joint
 """
 
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import SHARED
 from omopstack.evaluation.joint import joint_measures
 from omopstack.examples.joint_simulation import simulate_people
 from omopstack.models.joint import METHODS, JointRisk
 
-FIXED = Path(__file__).parents[2] / "shared/reference/joint/fixed"
+FIXED = SHARED / "reference/joint/fixed"
 
 
 def timed(function, *arguments):

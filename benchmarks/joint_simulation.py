@@ -1,6 +1,6 @@
 """Runs the simulation of Martin et al. and compares its means with those that the authors stored.
 
-python benchmarks/joint_simulation.py [--iterations 100] [--jobs N] [--out DIR] [--compare-only]
+python -m benchmarks.joint_simulation [--iterations 100] [--jobs N] [--out DIR] [--compare-only]
 """
 
 import argparse
@@ -12,9 +12,10 @@ from pathlib import Path
 import polars as pl
 from joblib.externals.loky import get_reusable_executor
 
+from benchmarks.common import SHARED
 from omopstack.examples.joint_simulation import joint_simulation
 
-REFERENCE = Path(__file__).parents[2] / "shared/reference/joint"
+REFERENCE = SHARED / "reference/joint"
 TOLERANCE = 4.5
 MEASURES = {"citl": "calibration_intercept", "slope": "calibration_slope", "auc": "auc", "mse": "squared_error"}
 

@@ -1,21 +1,20 @@
 """Joint calibration on held-out countries of the International Stroke Trial.
 
-python benchmarks/joint_stroke.py
+python -m benchmarks.joint_stroke
 
 Each country with at least 500 patients is held out in turn, and the smaller ones together. The measures are those of
 all held-out predictions.
 """
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import SHARED
 from omopstack.evaluation.joint import joint_measures
 from omopstack.models.joint import METHODS, JointRisk
 
-TRIAL = Path(__file__).parents[2] / "shared/data/multisite/ist.parquet"
+TRIAL = SHARED / "data/multisite/ist.parquet"
 OUTCOMES = ["y_death_6m", "y_recurrent_stroke_14d"]
 
 

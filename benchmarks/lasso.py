@@ -1,7 +1,7 @@
 """CPU time and objective of the lasso, against adelie, R's cv.glmnet and scikit-learn's liblinear.
 
-python benchmarks/lasso.py                               # about a quarter of an hour, nearly all of it in the peers
-python benchmarks/lasso.py --no-peers --rows 100000 500000 2000000
+python -m benchmarks.lasso                               # about a quarter of an hour, nearly all of it in the peers
+python -m benchmarks.lasso --no-peers --rows 100000 500000 2000000
 
 adelie needs NumPy 1, so it is installed into an environment of its own. glmnet needs Rscript on the path.
 The peers get the columns, folds and penalties of our fit, in their own format and outside the time taken.
@@ -9,7 +9,6 @@ The peers get the columns, folds and penalties of our fit, in their own format a
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 import venv
@@ -25,13 +24,11 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import claims_matrix
 from omopstack.models.lasso import Design, LassoFit, LassoLogistic, fit_lasso
 from omopstack.sampling import folds_of
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parents[1] / "shared/bench"))
-from claims_matrix import make_site  # noqa: E402
-
 OUTCOMES = {"common (8%)": 0, "rare (0.5%)": 3}
 
 
@@ -58,8 +55,14 @@ def liblinear(penalty: float, **settings: Any) -> LogisticRegression:
 
 
 def claims(rows: int) -> tuple[sp.csr_matrix, np.ndarray]:
-    site = make_site(rows)
+    site = claims_matrix.make_site(rows)
     return site.X[:, site.X.getnnz(axis=0) >= rows // 1000], site.y
+
+
+def unit_seconds() -> float:
+    """The unit that carries times between machines: the CPU time of one liblinear fit, the least of three."""
+    X, outcomes = claims(100_000)
+    return timed(lambda: liblinear(30, tol=1e-3).fit(X, outcomes[:, 0]), 3)[0]
 
 
 def peer_commands(environment: Path) -> dict[str, list[Any]]:
@@ -86,14 +89,12 @@ def pack_and_fit(X: sp.csr_matrix, y: np.ndarray, folds: np.ndarray) -> LassoFit
 
 
 def sparse_table(sizes: list[int], peers: dict[str, list[Any]]) -> None:
-    X, outcomes = claims(100_000)
-    unit, _ = timed(lambda: liblinear(30, tol=1e-3).fit(X, outcomes[:, 0]))
+    unit = unit_seconds()
     print(f"One unit, a liblinear fit on the matrix of 100,000 rows, is {unit:.2f} CPU s. Our times include packing.\n")
     print("| Rows | Outcome | Tool | CPU s | Units | Times ours | Objective | Held-out loss |")
     print("|---|---|---|---|---|---|---|---|")
     for rows in sizes:
-        if rows != X.shape[0]:
-            X, outcomes = claims(rows)
+        X, outcomes = claims(rows)
         folds = folds_of(np.arange(rows), seed=0)
         for outcome, column in OUTCOMES.items():
             y = outcomes[:, column]

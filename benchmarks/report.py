@@ -1,11 +1,10 @@
 """Builds and opens a report of 5 databases, 21 outcomes, 8 budgets and 3 repeats.
 
-python benchmarks/report.py
+python -m benchmarks.report
 """
 
 import shutil
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,8 +12,6 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from omopstack.commands.report import report
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.report.outboxes import network, study_of, write
 
 RUNS = 5

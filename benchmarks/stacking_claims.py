@@ -1,24 +1,21 @@
 """Stacking on claims-like matrices: five sites of 100,000 people, each held out in turn, and five outcomes.
 
-python benchmarks/stacking_claims.py [WORLD ...]
+python -m benchmarks.stacking_claims [WORLD ...]
 """
 
 import argparse
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
-from stacking_scores import SHARED, Site, Task, auc, calibration_intercept, log_loss, print_curves, print_table
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import claims_matrix, print_table
+from benchmarks.stacking_scores import Site, Task, auc, calibration_intercept, log_loss, print_curves
 from omopstack.models.lasso import Design
 from omopstack.models.logistic import fit_logistic
-
-sys.path.insert(0, str(SHARED / "bench"))
-from claims_matrix import OUTCOME_RATES, SITES, make_site
 
 PEOPLE = 100_000
 BUDGETS = (0, 100, 500, 2000, 10_000, 20_000, 50_000)
@@ -27,9 +24,9 @@ RARE_REPEATS = 4
 
 
 def tasks(world: int) -> Iterator[Task]:
-    made = [make_site(PEOPLE, number, world) for number in range(len(SITES))]
+    made = [claims_matrix.make_site(PEOPLE, number, world) for number in range(len(claims_matrix.SITES))]
     designs = [Design(data.X) for data in made]
-    for outcome in range(len(OUTCOME_RATES)):
+    for outcome in range(len(claims_matrix.OUTCOME_RATES)):
         sites = [Site(X, data.y[:, outcome], data.age, data.sex) for X, data in zip(designs, made, strict=True)]
         yield from (Task.of(site, data.risk[:, outcome], sites) for site, data in zip(sites, made, strict=True))
 

@@ -1,6 +1,6 @@
 """Stacking on small dense tables, with sources that go wrong in different ways.
 
-python benchmarks/stacking_dense.py
+python -m benchmarks.stacking_dense
 """
 
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 from scipy.special import expit
-from stacking_scores import Site, Task, print_table
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import print_table
+from benchmarks.stacking_scores import Site, Task
 from omopstack.models.lasso import Design
 
 COLUMNS, SOURCE_PEOPLE, LOCAL_PEOPLE = 30, 2000, 15_000

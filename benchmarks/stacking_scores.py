@@ -1,19 +1,17 @@
-"""What the stacking benchmarks share: held-out sites, their scores, and Markdown tables."""
+"""What the stacking benchmarks share: held-out sites and their scores."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy.special import logit, xlogy
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.common import print_table
 from omopstack.models.lasso import Design, fit_lasso
 from omopstack.models.logistic import fit_logistic
 from omopstack.models.stacking import METHODS, NotEstimable, Patients, Source, StackSettings, fit_combiner
-
-SHARED = Path(__file__).parents[2] / "shared"
 
 
 class Site:
@@ -81,13 +79,6 @@ def log_loss(risk: np.ndarray, truth: np.ndarray) -> float:
 
 def calibration_intercept(risk: np.ndarray, truth: np.ndarray) -> float:
     return float(fit_logistic(np.ones((len(risk), 1)), truth, offset=logit(risk)).coef[0])
-
-
-def print_table(title: str, table: pl.DataFrame) -> None:
-    print(f"\n{title}\n\n| {' | '.join(table.columns)} |\n|{'---|' * table.width}")
-    for row in table.rows():
-        cells = ("" if cell is None else f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |")
 
 
 def print_curves(scores: pl.DataFrame, figure: str, title: str) -> None:

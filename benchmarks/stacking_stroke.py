@@ -1,6 +1,6 @@
 """Stacking on the International Stroke Trial, with its five largest countries as sites.
 
-python benchmarks/stacking_stroke.py
+python -m benchmarks.stacking_stroke
 """
 
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 import polars.selectors as cs
-from stacking_scores import SHARED, Site, Task, print_curves
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import SHARED
+from benchmarks.stacking_scores import Site, Task, print_curves
 from omopstack.models.lasso import Design
 
 OUTCOMES = ("y_death_14d", "y_death_6m", "y_dead_or_dependent_6m")
