@@ -115,6 +115,6 @@ def main(worlds: list[int]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("worlds", nargs="*", type=int, default=[0, 1, 2])
+    parser.add_argument("worlds", nargs="*", type=int, default=[0, 1, 2, 41])
     with threadpool_limits(1):
         main(parser.parse_args().worlds)

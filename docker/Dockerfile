@@ -17,7 +17,7 @@ RUN pip install --no-deps /source && pip check && rm -r /source \
     && python -m compileall -q /opt/omopstack/lib/*/site-packages/omopstack \
     && NUMBA_CACHE_DIR=/opt/kernels omopstack --quiet demo --out /tmp/demo && rm -r /tmp/demo \
     && chmod -R a+rX /opt/kernels \
-    && useradd --uid 10001 --no-create-home site \
+    && /usr/sbin/useradd --uid 10001 --no-create-home site \
     && install -d -o site -g site /work /study /exchange /simulated
 
 USER 10001
