@@ -61,13 +61,19 @@ def _count(db: Database, inputs: Inputs) -> list[tuple]:
 
 
 def show_sql(study: StrPath, databases: StrPath) -> pl.DataFrame:
-    """`database, title, sql` of every query that reads patient data for this study. None of them is run."""
+    """`database, title, sql` of every query that reads patient data for this study. None of them is run.
+
+    `@name` stands for ids that are found along the way, such as the sampled people's.
+    """
     inputs, rows = load_inputs(study, databases), []
     Problems(*inputs.faults).raise_any()
     with passing_scratch(None, None, None) as limits:
         for database in inputs.databases:
             with connect(database, limits) as db:
-                queries = {f"cohort {name}": cohort_sql(db, found) for name, found in inputs.definitions.items()}
+                queries = {
+                    f"cohort {name}": cohort_sql(db, found, sampled=name != inputs.study.target.name)
+                    for name, found in inputs.definitions.items()
+                }
                 queries |= covariate_queries(db, inputs.study.covariate_settings)
             rows += [(database.name, title, sql) for title, sql in queries.items()]
     return pl.DataFrame(rows, ["database", "title", "sql"], orient="row")

@@ -59,11 +59,6 @@ def delong_variance(of_cases: Floats, of_others: Floats) -> float:
     return float(sum(part.var(ddof=1) / len(part) for part in (of_cases, of_others) if len(part) > 1))
 
 
-def auc_variance(y: ArrayLike, score: ArrayLike) -> tuple[float, float]:
-    ranking = Ranking(y, score)
-    return ranking.auc, ranking.variance
-
-
 def auc_interval(y: ArrayLike, score: ArrayLike) -> tuple[float, float, float]:
     """The AUC and its 95% DeLong interval."""
     ranking = Ranking(y, score)

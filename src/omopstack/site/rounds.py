@@ -17,7 +17,7 @@ from omopstack.outbox.writing import software, write_outbox
 from omopstack.progress import log, track
 from omopstack.site.data import load_site
 from omopstack.site.joint import stack_jointly
-from omopstack.site.stacking import Received, stack_outcome
+from omopstack.site.stacking import Received, deploy_outcome, evaluate_outcome
 from omopstack.site.store import Store
 from omopstack.site.tasks import Result, Site, merged
 from omopstack.site.training import train_outcome
@@ -81,7 +81,7 @@ class Rounds:
 
     def train(self, extract: Extract) -> Path:
         key = digest_of(extract.key, software())
-        tasks = [Task(train_outcome, outcome.name, (), key) for outcome in extract.site.study.outcomes]
+        tasks = [Task(train_outcome, outcome.name, (outcome.name,), key) for outcome in extract.site.study.outcomes]
         return self._publish(extract, "train", self._perform(extract, "train", "base models", tasks))
 
     def stack(self, extract: Extract, received: Mapping[str, Received]) -> Path:
@@ -94,14 +94,21 @@ class Rounds:
             ]
             return digest_of(extract.key, software(), others, models)
 
-        tasks = [Task(stack_outcome, o.name, (received[o.name],), key(o.name)) for o in study.outcomes]
+        keys = {outcome.name: key(outcome.name) for outcome in study.outcomes}
+        deploying = [Task(deploy_outcome, name, (name, received[name]), keys[name]) for name in keys]
         for names in study.joint_outcomes:
-            tasks.append(Task(stack_jointly, "+".join(names), ({name: received[name] for name in names},), key(*names)))
-        result = self._perform(extract, "stack", "stacks", tasks)
+            joined, theirs = "+".join(names), {name: received[name] for name in names}
+            deploying.append(Task(stack_jointly, joined, (joined, theirs), key(*names)))
+        evaluating = [
+            Task(evaluate_outcome, f"{name}.{repeat}", (name, received[name], repeat), keys[name])
+            for name in keys
+            for repeat in range(1, study.repeats + 1)
+        ]
+        result = self._perform(extract, "stack", "stacks and evaluations", deploying + evaluating)
         with replacing_folder(self.out / site.name / "models") as draft:
             for name, text in result["models"].items():
                 write_text(draft / f"{name}.json", text, private=True)
-        if without := [task.name for task in tasks if task.name not in result["models"]]:
+        if without := [task.name for task in deploying if task.name not in result["models"]]:
             log.warning("%s: no model to deploy for %s: the outbox says why.", site.name, ", ".join(without))
         return self._publish(extract, "stack", {"rows": result["rows"], "models": {}})
 
@@ -115,9 +122,8 @@ class Rounds:
             log.info("%s: %d of %d %s are already done", site.name, len(done), len(tasks), what)
         # Common outcomes take longest, so they start first.
         events = {name: int(labels.y.sum()) for name, labels in site.data.labels.items()}
-        left = sorted(
-            (task for task in tasks if task.name not in done), key=lambda t: -events.get(t.name, len(site.data.people))
-        )
+        left = [task for task in tasks if task.name not in done]
+        left.sort(key=lambda task: -events.get(task.arguments[0], len(site.data.people)))
         if left:
             if self.scheduler:
                 finished = on_cluster(site, left, self.scheduler)

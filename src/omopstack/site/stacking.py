@@ -17,7 +17,7 @@ from omopstack.outbox.model_file import Coefficient, Part, RiskModel, Summary
 from omopstack.outbox.results import OutcomeResults, subgroups
 from omopstack.outbox.writing import as_json
 from omopstack.site.data import Index
-from omopstack.site.tasks import Result, Site, merged
+from omopstack.site.tasks import Result, Site
 from omopstack.spec.covariates import CovariateSettings
 
 Received = Mapping[str, RiskModel | None]
@@ -132,13 +132,9 @@ class Stack:
         ]
 
 
-def stack_outcome(site: Site, outcome: str, received: Received) -> Result:
+def evaluate_outcome(site: Site, outcome: str, received: Received, repeat: int) -> Result:
     stack = Stack(site, outcome, received, *site.data.labels[outcome])
-    return merged([*(_evaluate(stack, repeat + 1) for repeat in range(site.study.repeats)), _deploy(stack)])
-
-
-def _evaluate(stack: Stack, repeat: int) -> Result:
-    site, study, rows = stack.site, stack.site.study, stack.rows
+    study, rows = site.study, stack.rows
     people = site.data.people[rows]
     split = Split.draw(people, study.label_budgets, study.seed, repeat)
     groups = subgroups(site.data.age[rows], site.data.female[rows], site.data.male[rows])
@@ -160,12 +156,13 @@ def _evaluate(stack: Stack, repeat: int) -> Result:
     return {"rows": dict(results.rows), "models": {}}
 
 
-def _deploy(stack: Stack) -> Result:
+def deploy_outcome(site: Site, outcome: str, received: Received) -> Result:
+    stack = Stack(site, outcome, received, *site.data.labels[outcome])
     models, weights = {}, {}
     if stack.models:
         combiner = stack.adaptive(np.arange(len(stack.rows)))
         models[stack.outcome] = as_json(stack.collapse(combiner))
-        if stack.site.gate.can_score(Tally.of(stack.site.data.people[stack.rows], stack.y)):
+        if site.gate.can_score(Tally.of(site.data.people[stack.rows], stack.y)):
             weights = dict(zip(stack.models, combiner.weights.tolist(), strict=True))
     missing = {name: stack.missing(model) for name, model in stack.models.items()}
     return {"rows": {"sources": source_rows(stack.outcome, stack.received, missing, weights)}, "models": models}

@@ -11,7 +11,7 @@ from omopstack.site.tasks import Result, Site
 
 
 class Task(NamedTuple):
-    """`function(site, name, *arguments)`. Equal keys mean equal results."""
+    """`function(site, *arguments)`. Equal keys mean equal results."""
 
     function: Callable[..., Result]
     name: str
@@ -24,7 +24,7 @@ def on_threads(site: Site, tasks: Sequence[Task], threads: int) -> Iterator[tupl
     with threadpool_limits(1):
         pool = ThreadPoolExecutor(threads)
         try:
-            running = {pool.submit(task.function, site, task.name, *task.arguments): task for task in tasks}
+            running = {pool.submit(task.function, site, *task.arguments): task for task in tasks}
             for future in as_completed(running):
                 yield running[future], future.result()
         finally:
@@ -62,4 +62,4 @@ class _Sealed:
 
 def _perform(site: Site, sealed: _Sealed) -> Result:
     threadpool_limits(1)
-    return sealed.task.function(site, sealed.task.name, *sealed.task.arguments)
+    return sealed.task.function(site, *sealed.task.arguments)
