@@ -38,10 +38,13 @@ build)
     ;;
 run)
     root=$("${buildah[@]}" mount site)
+    # buildah mounts its own files over these, and makes and removes one in /run.
+    touch "$root"/etc/{hosts,hostname,resolv.conf}
     # shellcheck disable=SC2016
     unshare --mount --net sh -c '
         root=$1 scratch=$2 && shift 2
-        mount --bind -o ro "$root" "$root" && mkdir -p "$scratch" && mount -t tmpfs tmpfs "$scratch" && exec "$@"
+        mount --bind -o ro "$root" "$root" && mount -t tmpfs -o mode=755 tmpfs "$root/run" &&
+        mkdir -p "$scratch" && mount -t tmpfs tmpfs "$scratch" && exec "$@"
         ' sh "$root" "$store/tmp" \
         "${buildah[@]}" run --volume "$(realpath "$3"):/work" --volume "$store/tmp:/tmp" site -- \
         sh /usr/local/bin/entrypoint.sh "${@:4}"
