@@ -8,7 +8,7 @@ import polars as pl
 from omopstack.cohorts import Definition, select_cohort
 from omopstack.databases import Database
 from omopstack.population import Entries, Population, select_entries, study_population
-from omopstack.progress import track
+from omopstack.progress import log, track
 from omopstack.spec.study import Study
 
 
@@ -36,6 +36,8 @@ class Selection:
 def select_people(db: Database, study: Study, definitions: Mapping[str, Definition]) -> Selection:
     target = select_cohort(db, definitions[study.target.name])
     entries = select_entries(db, target, study.restrict_plp_data_settings, study.sample_size, study.seed)
+    if emptied := [step for step, count, _ in entries.steps if not count]:
+        log.warning("%s: nobody is in the study. %s is empty from the step %r.", db.name, study.target.name, emptied[0])
     people = entries.table["subject_id"].unique(maintain_order=True)
     cohorts, populations = {study.target.name: target}, {}
     for outcome in track(study.outcomes, f"{db.name}: outcome cohorts", len(study.outcomes)):

@@ -53,12 +53,13 @@ def test_a_sample_without_events_and_an_empty_lasso_have_statuses(tmp_path):
     assert omopstack.audit(tmp_path / "out").faults == []
 
 
-def test_a_site_with_nobody_in_the_study_does_not_end_it(tmp_path):
+def test_a_site_with_nobody_in_the_study_does_not_end_it(tmp_path, caplog):
     network = Network.make(tmp_path, jointOutcomes=[["common", "fair"]])
     network.change(
         "east", "observation_period", lambda t: t.with_columns(observation_period_end_date=pl.date(2019, 12, 1))
     )
     omopstack.run(*network.files, tmp_path / "out")
+    assert "east: nobody is in the study" in caplog.text and "inside an observation period" in caplog.text
     assert "ok" not in performance(network, database="east")["status"]
     assert set(performance(network, database="north", outcome="common", method="adaptive")["status"]) == {"ok"}
 

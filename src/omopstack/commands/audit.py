@@ -9,6 +9,7 @@ from omopstack.errors import OmopstackError, Problems
 from omopstack.outbox.reading import MANIFEST, STUDY, Outbox, find_outboxes, model_path, read_outbox
 from omopstack.outbox.rules import disclosure_faults
 from omopstack.outbox.tables import TABLES
+from omopstack.reporting.wording import counted
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _summary(outbox: Outbox, inside: bool) -> list[str]:
     manifest, m = outbox.manifest, outbox.manifest.min_cell_count
     lines = [
         f"Outbox of {manifest.database}{' (simulated data)' * manifest.simulated} for the study {manifest.study}, "
-        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {len(outbox.models)} models."
+        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {counted(len(outbox.models), 'model')}."
     ]
     if inside:
         lines.append(f"Only {outbox.folder} was checked. Send that folder alone, and nothing beside it.")
@@ -62,11 +63,11 @@ def _contents(outbox: Outbox) -> dict[str, str]:
     }
     for name, table in TABLES.items():
         if f"{name}.csv" in outbox.manifest.files:
-            contents[f"{name}.csv"] = f"{len(outbox.tables[name])} rows: {table.about}"
+            contents[f"{name}.csv"] = f"{counted(len(outbox.tables[name]), 'row')}: {table.about}"
     for outcome, model in outbox.models.items():
         held = [term.people or 0 for term in model.coefficients]
         what = (
-            f"{len(held)} coefficients with their covariates' names, the rarest held by about {min(held)} people"
+            f"{counted(len(held), 'coefficient')} with covariates' names, the rarest held by about {min(held)} people"
             if held
             else "an event rate alone"
         )
