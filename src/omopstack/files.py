@@ -13,6 +13,10 @@ from omopstack.errors import OmopstackError
 def explaining_os_errors(place: Path) -> Iterator[None]:
     try:
         yield
+    except (FileExistsError, NotADirectoryError) as error:
+        raise OmopstackError(
+            f"{error.filename or place}: a file stands where a folder is needed. Choose another path."
+        ) from None
     except OSError as error:
         raise OmopstackError(
             f"{error.filename or place}: {error.strerror or error}. "

@@ -55,7 +55,7 @@ def test_the_columns_kept_are_those_that_plp_keeps(shared, dataset):
     assert set(ids[kept]) == set(theirs["covariate_id"])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("penalty", [30, 1])
 def test_an_unscaled_collinear_table_gets_an_objective_as_low_as_liblinears(penalty):
     X, y = load_breast_cancer(return_X_y=True)

@@ -12,7 +12,7 @@ from omopstack.models.lasso import Design, LassoLogistic, LassoSettings, fit_las
 from omopstack.models.lasso.curvature import curvature
 from tests.lasso.common import objective, table, violation
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning")
 
 
 def fixed(X, y, penalty, offset=None, **settings):

@@ -123,7 +123,7 @@ def test_missing_sites_rounds_and_tables_are_reported():
     assert "north stacked without the models of east" in text
     assert "south took part, but its outbox is not among" in text
     assert "plp_risk is a published" in text
-    assert "west trained no base models" in text
+    assert "west sent no base models" in text
     assert "north had no drug eras" in text
 
 

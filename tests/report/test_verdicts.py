@@ -138,7 +138,7 @@ def test_means_are_over_shared_tasks_only():
     ]
     assert [line.strip() for line in summary_lines(verdicts)[-2:]] == [
         "500 labels: adaptive 0.700, fusion_logit 0.680 (2 of 2 tasks)",
-        "500 labels: adaptive 0.800, custom 0.750 (1 of 2 tasks)",
+        "where custom has a figure: adaptive 0.800, custom 0.750 (1 of 2 tasks)",
     ]
 
 
@@ -150,5 +150,6 @@ def test_headlines_count_what_was_found_and_what_was_left_out():
         "Its median AUC over 2 tasks is 0.66, ranging from 0.52 to 0.80. "
         "On 1 task it is not clearly better than chance. It has no figure on 1 task.",
         "Yes, in AUC at the largest budget, on 1 of 2 tasks compared: Local model.",
-        "It was clearly better on 1 task, by 8,000 labels. On 1 task it did not overtake within the budgets tried.",
+        "It was clearly better on 1 task, by 8,000 labels. On 1 task it was not clearly better, "
+        "up to the largest budget.",
     ]

@@ -66,6 +66,13 @@ def test_show_sql_prints_the_queries_that_read_patients(finished, tmp_path, monk
     assert all(text in done.stdout for text in ("-- north: cohort rare", "observation_period", "condition_occurrence"))
 
 
+def test_budgets_that_fit_nowhere_are_named(tmp_path):
+    network = Network.make(tmp_path, labelBudgets=[5000], methods=["adaptive", "fusion_logit"])
+    assert any("no label budget" in note for note in omopstack.check(*network.files).notes)
+    summary = "\n".join(omopstack.run(*network.files, tmp_path / "out").summary)
+    assert "No database is large enough for 5,000 labels" in summary and "Mean AUC" not in summary
+
+
 def test_run_needs_two_databases(finished, tmp_path):
     with pytest.raises(OmopstackError, match="lists one database"):
         omopstack.run(finished.study, finished.only("north"), tmp_path)

@@ -86,6 +86,21 @@ def test_a_missing_site_is_tolerated_and_reported(finished, inbox, tmp_path, cap
     assert set(outbox.tables["performance"].filter(outcome="common", method="adaptive", labels=400)["status"]) == {"ok"}
 
 
+def test_a_zipped_outbox_and_a_forgotten_first_round_are_noted(finished, inbox, tmp_path, caplog):
+    shutil.make_archive(inbox / "east", "zip", inbox / "east")
+    shutil.rmtree(inbox / "east")
+    stack_north(finished, [inbox, finished.folder / "out/north"], tmp_path / "out")
+    assert "east.zip is a zip" in caplog.text and "lacks the site's base models" in caplog.text
+
+
+def test_nothing_is_written_into_an_outbox(finished, inbox):
+    with pytest.raises(OmopstackError, match="inside the outbox"):
+        omopstack.predict(inbox / "east/models/common.json", *finished.files, inbox / "east/risks.csv")
+    with pytest.raises(OmopstackError, match="inside the outbox"):
+        omopstack.extract(*finished.files, inbox / "east/models/tables")
+    assert omopstack.audit(inbox).faults == []
+
+
 def cut_off(inbox):
     path = inbox / "east/models/common.json"
     path.write_bytes(path.read_bytes()[:200])
@@ -129,7 +144,7 @@ def test_a_changed_cohort_definition_is_a_different_study_but_other_line_ends_ar
     (tmp_path / "target.sql").write_text(query, newline="\r\n")
     assert stack_north(network, sent.folder, tmp_path / "out").manifest.fingerprint == sent.manifest.fingerprint
     (tmp_path / "target.sql").write_text(query + "AND subject_id > 0")
-    with pytest.raises(OmopstackError, match="'south' ran a different study"):
+    with pytest.raises(OmopstackError, match=r"'south' ran a different study .* differ in target\."):
         stack_north(network, sent.folder, tmp_path / "out")
 
 

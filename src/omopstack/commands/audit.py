@@ -41,9 +41,10 @@ def audit(folder: str | Path) -> Audit:
 
 def _summary(outbox: Outbox, inside: bool) -> list[str]:
     manifest, m = outbox.manifest, outbox.manifest.min_cell_count
+    models = counted(len(outbox.models), "model")
     lines = [
         f"Outbox of {manifest.database}{' (simulated data)' * manifest.simulated} for the study {manifest.study}, "
-        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {counted(len(outbox.models), 'model')}."
+        f"fingerprint {manifest.fingerprint[:12]}: {len(manifest.files) + 1} files, {models}."
     ]
     if inside:
         lines.append(f"Only {outbox.folder} was checked. Send that folder alone, and nothing beside it.")

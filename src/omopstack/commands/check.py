@@ -44,7 +44,9 @@ def check(study: StrPath, databases: StrPath, *, jobs: int | None = None, memory
                 notes += inputs.inspect(db, here, [inputs.study.covariate_settings])
                 if not inputs.faults and not here.found:
                     notes += covariate_notes(db, inputs.study.covariate_settings)
-                    counts += _count(db, inputs)
+                    counts += (found := _count(db, inputs))
+                    if inputs.study.label_budgets and not any(budgets for *_, budgets in found):
+                        notes.append(f"{db.name}: no label budget fits its people. Add a smaller one to labelBudgets.")
             problems.add(*here.found)
     return Check(problems.found, list(dict.fromkeys(notes)), pl.DataFrame(counts, COUNTS, orient="row"))
 

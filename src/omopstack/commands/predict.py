@@ -46,6 +46,11 @@ def predict(
     if loaded.simulated:
         log.warning("%s was fitted to simulated data: its risks say nothing of real patients.", path)
     inputs = load_inputs(study, databases, target_only=True)
+    predicted, known = [margin.outcome for margin in margins], {outcome.name for outcome in inputs.study.outcomes}
+    if not path.is_dir():
+        log.info("%s predicts %s, and was fitted at %s", path, " and ".join(predicted), loaded.database)
+        if not known.issuperset(predicted):
+            log.warning("%s is from another study than %s. Check that it suits this target cohort.", path, study)
     blocks = list(dict.fromkeys(part.covariate_settings for margin in margins for part in margin.parts))
     frames = []
     with passing_scratch(file, jobs, memory_limit) as limits:

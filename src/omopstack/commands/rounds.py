@@ -10,6 +10,7 @@ from omopstack.commands.inputs import Inputs, StrPath, load_inputs
 from omopstack.commands.workspace import workspace
 from omopstack.errors import OmopstackError
 from omopstack.outbox.reading import Outbox, read_outbox
+from omopstack.progress import log
 from omopstack.site.inbox import Inbox
 from omopstack.site.rounds import Extract, Rounds, covariate_blocks, extract_site
 from omopstack.site.stacking import Received
@@ -96,7 +97,16 @@ def stack(
     received = [models.models_for(database) for database in inputs.databases]
     blocks = [block for each in received for block in covariate_blocks(each)]
     with _network(inputs, out, jobs, memory_limit, scheduler, fresh, blocks) as network:
-        return [read_outbox(network.stack(*pair)) for pair in zip(inputs.databases, received, strict=True)]
+        outboxes = [read_outbox(network.stack(*pair)) for pair in zip(inputs.databases, received, strict=True)]
+    for database, outbox in zip(inputs.databases, outboxes, strict=True):
+        if models.has_trained(database) and not outbox.models:
+            log.warning(
+                "%s: this outbox lacks the site's base models, so the report will too. "
+                "Run `train` into %s as well to add them.",
+                database.name,
+                out,
+            )
+    return outboxes
 
 
 def run(

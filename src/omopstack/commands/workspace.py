@@ -24,11 +24,20 @@ def _limits(scratch: Path, jobs: int | None, memory_limit: str | None) -> Limits
     return limits
 
 
+def _refuse_outbox(out: Path) -> None:
+    """What is written beside an outbox's files would leave the site with them."""
+    place = out.resolve()
+    for folder in (place, *place.parents):
+        if (folder / "characteristics.csv").exists() and (folder / "manifest.json").exists():
+            raise OmopstackError(f"--out {out}: is inside the outbox {folder}, which leaves the site. Choose another.")
+
+
 @contextmanager
 def workspace(
     out: Path, databases: Sequence[DatabaseSpec], jobs: int | None, memory_limit: str | None
 ) -> Iterator[Limits]:
     limits = _limits(out / ".scratch", jobs, memory_limit)
+    _refuse_outbox(out)
     for database in databases:
         if (out / database.name).resolve().is_relative_to(Path(database.source).resolve()):
             raise OmopstackError(
@@ -58,6 +67,7 @@ def passing_scratch(beside: Path | None, jobs: int | None, memory_limit: str | N
     """For commands that own no folder: spill goes beside their output, or failing one to the system's place."""
     with explaining_os_errors(beside or Path(tempfile.gettempdir())):
         if beside:
+            _refuse_outbox(beside)
             beside.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".omopstack-", dir=beside and beside.parent) as scratch:
             yield _limits(Path(scratch), jobs, memory_limit)

@@ -57,6 +57,11 @@ class PinnedStudy(Design):
         """Defaults are left out, so that a setting added by a later release changes no fingerprint."""
         return digest_of(self.model_dump(mode="json", exclude_defaults=True))
 
+    def differences(self, other: "PinnedStudy") -> list[str]:
+        """The keys that make two fingerprints differ."""
+        mine, theirs = (study.model_dump(mode="json", exclude_defaults=True) for study in (self, other))
+        return sorted(key for key in mine.keys() | theirs.keys() if mine.get(key, ...) != theirs.get(key, ...))
+
 
 class Manifest(Strict):
     version: Literal[1] = 1

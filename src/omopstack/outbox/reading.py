@@ -3,7 +3,9 @@
 import hashlib
 import io
 import os
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -14,6 +16,7 @@ from omopstack.errors import OmopstackError, Problems
 from omopstack.outbox.documents import Manifest, PinnedStudy
 from omopstack.outbox.model_file import RiskModel
 from omopstack.outbox.tables import TABLES, Table
+from omopstack.progress import log
 from omopstack.spec.reading import M, decode, parse, parse_json, read_bytes
 from omopstack.spec.study import JointMethod, Method
 
@@ -58,13 +61,23 @@ def folders_under(folder: Path, depth: int = MAX_FOLDER_DEPTH) -> Iterator[Path]
         for child in sorted(folder.iterdir()):
             if not child.name.startswith((".", "__")) and child.is_dir() and os.access(child, os.R_OK | os.X_OK):
                 yield from folders_under(child, depth - 1)
+            elif _is_packed_outbox(child) and not child.with_suffix("").is_dir():
+                log.warning("%s is a zip, and is not read. If its outbox is not here as a folder, unpack it.", child)
+
+
+def _is_packed_outbox(path: Path) -> bool:
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return False
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.endswith(MANIFEST) for name in archive.namelist())
+    return False
 
 
 def find_outboxes(folders: Iterable[str | Path]) -> list[Path]:
     return [found for folder in folders for found in folders_under(Path(folder)) if is_outbox(found)]
 
 
-def read_outboxes(folders: Sequence[Path], fingerprint: str | None = None) -> list[Outbox]:
+def read_outboxes(folders: Sequence[Path], study: PinnedStudy | None = None) -> list[Outbox]:
     """The outboxes in exactly these folders, by database name. All must be of one study, and each site there once."""
     problems, by_name = Problems(), dict[str, Outbox]()
     for folder in folders:
@@ -76,12 +89,11 @@ def read_outboxes(folders: Sequence[Path], fingerprint: str | None = None) -> li
                     f"{folder}: the database {outbox.database!r} was sent twice; the other copy is {first.folder}. "
                     "Keep only the newer one."
                 )
-            against = "this study" if fingerprint else f"that of {next(iter(by_name.values())).folder}"
-            expected = fingerprint or next(iter(by_name.values())).manifest.fingerprint
-            if outbox.manifest.fingerprint != expected:
+            first = next(iter(by_name.values()))
+            if keys := outbox.study.differences(study or first.study):
                 raise OmopstackError(
-                    f"{folder}: {outbox.database!r} ran a different study ({outbox.study.name!r}, fingerprint "
-                    f"{outbox.manifest.fingerprint[:12]}) from {against} ({expected[:12]}). "
+                    f"{folder}: {outbox.database!r} ran a different study from "
+                    f"{'this one' if study else f'that of {first.folder}'}: they differ in {', '.join(keys)}. "
                     "All sites must run the same study.json and cohort definitions."
                 )
     problems.raise_any()

@@ -28,7 +28,7 @@ def cautions(results: Results) -> Iterator[str]:
         if results.held_out and name not in results.held_out:
             yield f"{name} has not run the second round, so it has no results of its own here."
         if outbox.tables["training"].is_empty():
-            yield f"{name} trained no base models."
+            yield f"{name} sent no base models with these results."
         if name in received and (absent := [other for other in trained if other not in {name, *received[name]}]):
             yield f"{name} stacked without the models of {listed(absent)}, which it had not received."
         yield from (f"{name} {GAPS[gap]}." for gap in outbox.manifest.gaps)

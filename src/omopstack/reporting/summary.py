@@ -4,7 +4,10 @@ from collections import Counter
 from itertools import chain
 from statistics import median, median_low
 
+import polars as pl
+
 from omopstack.outbox.tables import STATUSES
+from omopstack.reporting.listings import cautions
 from omopstack.reporting.results import MAIN_METHODS, Results
 from omopstack.reporting.verdicts import Answer, Verdicts
 from omopstack.reporting.wording import count, counted, listed, method_name, number
@@ -67,7 +70,7 @@ def _rivals(answers: list[Answer]) -> str:
         return "No other method was compared with it."
     if not beaten:
         where = "on the one task compared" if len(compared) == 1 else f"on any of the {len(compared)} tasks compared"
-        return f"No. At the largest budget none had a clearly higher AUC {where}."
+        return f"Not at the largest budget: none had a clearly higher AUC {where}."
     wins = Counter(rival["method"] for answer in beaten for rival in answer.better)
     named = [method_name(method) + (f" on {times}" if len(wins) > 1 else "") for method, times in wins.most_common(3)]
     if len(wins) > 3:
@@ -86,7 +89,7 @@ def _crossings(answers: list[Answer]) -> str:
         by = f"by {budget} labels" if len(set(crossed)) == 1 else f"at a median of {budget} labels"
         sentences.append(f"It was clearly better on {counted(len(crossed), 'task')}, {by}.")
     if behind := statuses["not_within_range"]:
-        sentences.append(f"On {counted(behind, 'task')} it did not overtake within the budgets tried.")
+        sentences.append(f"On {counted(behind, 'task')} it was not clearly better, up to the largest budget.")
     if absent := statuses["no_custom_figure"]:
         sentences.append(f"On {counted(absent, 'task')} no budget gave a usable local model.")
     return " ".join(sentences)
@@ -99,13 +102,19 @@ def summary_lines(verdicts: Verdicts) -> list[str]:
     lines = [f"{results.study.name}: {databases}, {outcomes}."]
     if notice := simulation_notice(results):
         lines.append(notice)
-    means = [found for budget in results.budgets if (found := _mean_lines(verdicts, budget))]
+    lines += (f"Note: {caution}" for caution in cautions(results))
+    fitted = set(results.performance.filter(pl.col("status") != "budget_too_large")["labels"])
+    too_large = sorted(set(results.performance["labels"]) - fitted)
+    if too_large:
+        lines.append(f"No database is large enough for {listed(map(count, too_large))} labels: see labelBudgets.")
+    budgets = [budget for budget in results.budgets if budget not in too_large]
+    means = [found for budget in budgets if (found := _mean_lines(verdicts, budget))]
     if means:
         lines.append("Mean AUC, over the tasks (database and outcome) where all methods of a line have a figure:")
         lines += chain(*(means if len(means) <= 4 else (means[0], means[len(means) // 2], means[-1])))
     if not results.held_out:
         lines.append("No site has run `omopstack stack` yet, so the report shows base models only.")
-    elif not means:
+    elif budgets and not means:
         status = Counter(results.performance["status"]).most_common(1)[0][0]
         lines.append("No stack has a figure." + ("" if status == "ok" else f" Most often, {STATUSES[status]}."))
     return lines
@@ -122,12 +131,14 @@ def _mean_lines(verdicts: Verdicts, budget: int) -> list[str]:
     if "custom" in present and results.focus != "custom":
         together = verdicts.shared_means(budget, [*stacks, "custom"])[0] == verdicts.shared_means(budget, stacks)[0]
         groups = [[*stacks, "custom"]] if together else [stacks, [results.focus, "custom"]]
-    width, lines = len(count(results.budgets[-1])), []
+    width, lines = len(count(results.budgets[-1])), list[str]()
     for methods in groups:
         tasks, means = verdicts.shared_means(budget, methods)
         if tasks:
             figures = ", ".join(f"{name} {auc:.3f}" for name, auc in means.items())
-            lines.append(
-                f"  {count(budget):>{width}} labels: {figures} ({tasks} of {counted(len(results.tasks), 'task')})"
-            )
+            label = f"{count(budget):>{width}} labels:"
+            share = f"({tasks} of {counted(len(results.tasks), 'task')})"
+            if lines:
+                label = " " * len(label) + " where custom has a figure:"
+            lines.append(f"  {label} {figures} {share}")
     return lines

@@ -27,7 +27,7 @@ class Inbox:
                 if not here and not published:
                     log.warning("%s holds no outbox or PLP model; going on without it.", given)
         with problems:
-            self._outboxes = read_outboxes(outboxes, study.fingerprint)
+            self._outboxes = read_outboxes(outboxes, study)
         problems.raise_any()
         self._folders = folders
 
@@ -54,10 +54,15 @@ class Inbox:
                 f"{', '.join(map(str, self._folders))}: no outbox or PLP model from a database other than "
                 f"{database.name!r}. Stacking needs at least one: add the other sites' outboxes."
             )
+        sources = dict.fromkeys(name for models in received.values() for name in models)
+        log.info("%s: stacking the models of %s", database.name, ", ".join(sources))
         for outcome, models in received.items():
             if absent := [name for name, model in models.items() if model is None]:
                 log.info("%s: no model for %s from %s", database.name, outcome, ", ".join(absent))
         return dict(received)
+
+    def has_trained(self, database: DatabaseSpec) -> bool:
+        return any(outbox.models and outbox.database.lower() == database.name.lower() for outbox in self._outboxes)
 
     def _outcome_of(self, folder: Path, model: PlpModel, database: DatabaseSpec) -> str:
         outcomes = self._study.outcomes

@@ -109,7 +109,11 @@ class Rounds:
             for name, text in result["models"].items():
                 write_text(draft / f"{name}.json", text, private=True)
         if without := [task.name for task in deploying if task.name not in result["models"]]:
-            log.warning("%s: no model to deploy for %s: the outbox says why.", site.name, ", ".join(without))
+            log.warning(
+                "%s: no model to deploy for %s: no other site sent one, or too few people here fit it.",
+                site.name,
+                ", ".join(without),
+            )
         return self._publish(extract, "stack", {"rows": result["rows"], "models": {}})
 
     def _store(self, extract: Extract) -> Store:
@@ -141,7 +145,9 @@ class Rounds:
         trained, stacked = (store.get(name, extract.key) for name in ("train", "stack"))
         if not trained and (folder / "training.csv").exists():
             log.warning(
-                "%s: the study or the data changed since `train`, so its models leave the outbox.", extract.site.name
+                "%s: the study, the data or minCellCount changed since `train`, so its models are removed from the "
+                "outbox. Run `train` again to add new ones.",
+                extract.site.name,
             )
         whole = merged([{"rows": extract.description, "models": {}}, *filter(None, (trained, stacked))])
         write_outbox(folder, extract.database, extract.site.study, extract.gaps, whole["rows"], whole["models"])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from omopstack.errors import OmopstackError
+from omopstack.progress import log
 from omopstack.site.tasks import Result, Site
 
 
@@ -41,6 +42,8 @@ def on_cluster(site: Site, tasks: Sequence[Task], address: str) -> Iterator[tupl
         ) from None
     try:
         with distributed.Client(address, timeout=20, set_as_default=False) as client:
+            if not client.nthreads():
+                log.warning("The scheduler at %s has no workers. Waiting up to two minutes for one.", address)
             client.wait_for_workers(1, timeout=120)
             [shared] = client.scatter([site], broadcast=True, hash=False)
             running = {client.submit(_perform, shared, _Sealed(task), pure=False): task for task in tasks}

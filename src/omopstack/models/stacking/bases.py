@@ -98,8 +98,8 @@ class Base:
     coef, intercept: its log-odds, if they are linear in those columns.
     """
 
-    def __init__(self, model: Any, number: int, table: Table) -> None:
-        self.model, label = model, f"Base model {number} ({type(model).__name__})"
+    def __init__(self, model: Any, key: object, table: Table) -> None:
+        self.model, label = model, f"Base model {key!r} ({type(model).__name__})"
         self.gives_risks = hasattr(model, "predict_proba")
         if not self.gives_risks and not hasattr(model, "decision_function"):
             raise ValueError(f"{label} must be a classifier with predict_proba or decision_function.")

@@ -124,11 +124,10 @@ class Stacker(ClassifierMixin, BaseEstimator):
         if self.method == "custom":
             return []
         models = self.base_models
-        if isinstance(models, Mapping):
-            models = list(models.values())
-        if not isinstance(models, list | tuple):
+        if not isinstance(models, Mapping | list | tuple):
             raise ValueError(f"base_models must be a list of fitted classifiers, not a {type(models).__name__}.")
-        return [Base(model, number, table) for number, model in enumerate(models)]
+        named = models.items() if isinstance(models, Mapping) else enumerate(models)
+        return [Base(model, key, table) for key, model in named]
 
     def _labels(self, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The two classes, and y as 0 and 1. A sample with fewer than two classes takes them from the base models."""

@@ -146,7 +146,7 @@ function drawPanels(sheet, figure, rows, measure, { names, budgets }) {
     left: Math.max(76, ...(slanted ? overhangs : [])),
     below: slanted ? 26 + Math.max(...widths) * Math.sin(SLANT) : categorical ? 26 : 42,
     gapX: risk ? 56 : 18,
-    gapY: risk ? 50 : 28,
+    gapY: risk || !slanted ? 50 : 28,
   });
   const reach = (shown) => shown.flatMap((row) => [row[measure.field], ...boundsOf(row, measure)]);
   const size = figure.lines || slot < series.length * 9 ? 0.82 : 1;
@@ -168,7 +168,7 @@ function drawPanels(sheet, figure, rows, measure, { names, budgets }) {
     const xTicks = scale.ticks ?? roundTicks(xRange, true);
     panel.xAxis(xRange, xTicks, {
       grid: risk,
-      labelled: panel.last || risk,
+      labelled: panel.last || !slanted,
       slanted,
       title: panel.last && figure.x.label,
     });
