@@ -61,6 +61,7 @@ def claims_database(people: int, site: int = 0) -> Path:
 
 def _join(parts: Sequence[Path], path: Path) -> None:
     with duckdb.connect(path) as db:
+        db.execute("SET enable_progress_bar = false")
         for number, part in enumerate(parts):
             db.execute(f"ATTACH '{part}' AS part (READ_ONLY)")
             if not number:

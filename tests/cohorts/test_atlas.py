@@ -151,6 +151,11 @@ def crowded():
         (atlas(items=[{"concept": {"concept_id": 1}}]), "CONCEPT_ID"),
         (atlas() | {"ExpressionLimit": {"Type": "Every"}}, "First, Last or All"),
         (crowded(), "over 1,000 criteria"),
+        *(
+            (atlas(OccurrenceStartDate={"Value": day, "Op": "gt"}), "OccurrenceStartDate.Value: .* YYYY-MM-DD")
+            for day in ("10-01-02", "02-01-2010", "02/01/2010", "2010-02-30")
+        ),
+        (atlas() | {"CensorWindow": {"EndDate": "31-12-19"}}, "CensorWindow.EndDate: .* YYYY-MM-DD"),
         ("[" * 500 + "]" * 500, "nested over"),
     ],
 )

@@ -164,7 +164,7 @@ def test_duckdb_keeps_to_its_limits(request, tmp_path):
             db.fetch("SELECT len(list(n ORDER BY n DESC)) FROM range(20000000) AS r(n)")
         with pytest.raises(OmopstackError, match="Permission"):
             db.fetch(f"SELECT * FROM '{tmp_path}/private.csv'")
-    assert not list((tmp_path / "scratch").iterdir())
+    assert not [path for path in (tmp_path / "scratch").rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from omopstack.databases import cdm
+from omopstack.databases import cdm, folders
 from omopstack.errors import OmopstackError
 from omopstack.spec.databases import DatabaseSpec
 from tests.databases.sites import opened
@@ -40,6 +40,7 @@ SAME = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25"),
+    "semicolons and decimal points": CLEAN.replace(",", ";"),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "title": "Measurements, as exported\nsep=,\n\n" + CLEAN,
     "header in other letters": CLEAN.replace(
@@ -70,6 +71,9 @@ REFUSED = {
     r"line 2, column measurement_date: '2020-02-30'": dated("2020-02-30", "2019-03-04"),
     r"line 2, column measurement_date: '43861'": dated("43861", "2019-03-04"),
     r"line 2, column value_as_number: '1,234'.*ambiguous": CLEAN.replace("1234.5", '"1,234"').replace("0.25", "7"),
+    r"line 2, column value_as_number: '1.234'.*ambiguous": (
+        CLEAN.replace(",", ";").replace("1234.5", "1.234").replace("0.25", "7")
+    ),
     r"line 2, column person_id: '-3.21037E\+18'.*spreadsheet": CLEAN.replace("3210373572193940939", "3.21037E+18"),
     r"line 3, column person_id: '1.5'": CLEAN.replace("100000", "1.5"),
     r"line 3, column person_id: '100.000'": CLEAN.replace("100000", "100.000"),
@@ -90,6 +94,23 @@ def test_what_cannot_be_read_surely_is_refused_by_place(tmp_path, message):
         read(tmp_path, {"measurement.csv": REFUSED[message]})
 
 
+@pytest.mark.parametrize(
+    ("separator", "written", "meant"),
+    [
+        (",", ["1.234", "7"], [1.234, 7]),
+        (";", ["1.234", "0.5"], [1.234, 0.5]),
+        (";", ["1.234", "0,5"], [1234, 0.5]),
+        (";", ["1.234", "\u22120,125"], [1234, -0.125]),
+        (";", ["1234", "7"], [1234, 7]),
+    ],
+)
+def test_a_number_is_read_as_its_file_settles(tmp_path, separator, written, meant):
+    rows = [f"{person}{separator}{number}" for person, number in enumerate(written)]
+    files = {"measurement.csv": "\n".join([f"person_id{separator}value_as_number", *rows])}
+    sql = "SELECT value_as_number FROM @measurement m ORDER BY person_id"
+    assert read(tmp_path, files, sql) == [(number,) for number in meant]
+
+
 def test_times_keep_their_clock_as_written(tmp_path):
     text = "person_id,birth_datetime\n1,2020-01-31T23:30:00-05:00\n2,1/31/2020 11:30 PM\n3,2020-01-31\n"
     rows = read(tmp_path, {"person.csv": text}, "SELECT birth_datetime FROM @person p ORDER BY person_id")
@@ -97,13 +118,21 @@ def test_times_keep_their_clock_as_written(tmp_path):
 
 
 def test_athena_keeps_its_stray_quotes(tmp_path):
-    names = ['"Open quote', '5" needle', 'Closing quote"', "It's, plain"]
+    names = ['"Open quote', '5" needle', 'Closing quote"', "It's, plain", '"Whole"', '"A", or "B"']
     lines = [f"{number}\t{name}\t19700101\t" for number, name in enumerate(names)]
     files = {
         "vocabulary/CONCEPT.csv": "\n".join(["concept_id\tconcept_name\tvalid_start_date\tinvalid_reason", *lines])
     }
     sql = "SELECT concept_name, valid_start_date, invalid_reason FROM @concept c ORDER BY concept_id"
     assert read(tmp_path, files, sql) == [(name, date(1970, 1, 1), None) for name in names]
+
+
+def test_a_vocabulary_saved_by_a_spreadsheet_loses_the_quotes_that_it_gained(tmp_path):
+    names = {'"5"" needle"': '5" needle', '"Ménière, left"': "Ménière, left", '"""Dry"" eye"': '"Dry" eye'}
+    lines = [f"{number}\t{name}" for number, name in enumerate(names)]
+    files = {"CONCEPT.txt": "\r\n".join(["concept_id\tconcept_name", *lines]).encode("utf-16")}
+    sql = "SELECT concept_name FROM @concept c ORDER BY concept_id"
+    assert read(tmp_path, files, sql) == [(name,) for name in names.values()]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +196,16 @@ def test_a_zip_stays_in_scratch_and_within_its_limit(tmp_path):
         assert db.has_rows("measurement") and not db.has_rows("person")
         with pytest.raises(OmopstackError, match="would grow over 200 times"):
             db.has_rows("death")
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["scratch", "site.zip"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["scratch", "site.zip"]
+    assert not list(tmp_path.rglob("person*"))
+
+
+def test_a_file_is_parsed_once_in_a_command_unless_it_changes(tmp_path, monkeypatch):
+    parsed, convert = [], folders.convert
+    monkeypatch.setattr(folders, "convert", lambda *arguments: parsed.append(1) or convert(*arguments))
+    assert read(tmp_path, {"measurement.csv": CLEAN}) == read(tmp_path, {}) == ROWS
+    assert len(parsed) == 1
+    assert read(tmp_path, {"measurement.csv": CLEAN.replace("0.25", "0.125")})[1][2] == 0.125
 
 
 def test_the_published_synthea_zip_equals_its_parquet_copy(shared, tmp_path):

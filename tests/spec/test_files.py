@@ -11,7 +11,7 @@ from omopstack import OmopstackError
 from omopstack.outbox.documents import PinnedStudy
 from omopstack.resources import COHORTS
 from omopstack.spec.covariates import CovariateSettings
-from omopstack.spec.reading import MAX_BYTES, load_databases, load_study, parse
+from omopstack.spec.reading import MAX_BYTES, load_databases, load_specification, load_study, parse
 from omopstack.spec.study import Study
 from tests.study.network import omopstack_cli, write_json
 
@@ -91,6 +91,9 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         (b"", "empty"),
         ('{\n"name": "Zoë"}'.encode("cp1252"), "line 2: is not UTF-8"),
         (b'{"seed": 1, "seed": 2}', "given twice"),
+        (b'{"seed": NaN}', "$.seed: should be a whole number"),
+        (b"```json\n{}\n```", "backticks"),
+        ('{\n\u00a0"seed": 1}'.encode(), "no-break"),
         (b"[1]", "should be an object"),
         (b'{"seed": 1' + b"0" * 5000 + b"}", "digits"),
     ],
@@ -164,3 +167,10 @@ def test_the_schema_takes_real_studies_and_refuses_wrong_keys(shared):
         MINIMAL | {key: design[key] for key in ("covariateSettings", "populationSettings", "restrictPlpDataSettings")}
     )
     assert not validator.is_valid(MINIMAL | {"covariateSettings": {"DemographicGender": True}})
+
+
+def test_swapped_files_are_named(tmp_path):
+    (tmp_path / "a.json").write_text('{"databases": []}')
+    (tmp_path / "b.json").write_text('{"name": "s", "target": {}}')
+    with pytest.raises(OmopstackError, match=r"(?s)a.json: is the other input file.*b.json: is the other"):
+        load_specification(tmp_path / "a.json", tmp_path / "b.json")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ def read_atlas(path: Path) -> Atlas:
     expression = _unwrapped(read_json(path), path)
     fields = list(_fields(expression, "$"))
     _check_size(expression)
+    _check_dates(fields)
     sql = ohdsi.cohort_script(expression)
     if not expression["PrimaryCriteria"].get("CriteriaList"):
         raise DefinitionError("$.PrimaryCriteria.CriteriaList: is empty. Add an entry event in ATLAS")
@@ -90,6 +92,19 @@ def _check_size(expression: dict[str, Any]) -> None:
     repeated = criteria(expression["PrimaryCriteria"]) * criteria(expression.get("AdditionalCriteria"))
     if criteria(expression) + repeated > MAX_CRITERIA:
         raise DefinitionError(f"has over {MAX_CRITERIA:,} criteria. Generate it in ATLAS, and give its cohortId")
+
+
+def _check_dates(fields: list[tuple[str, str, Any]]) -> None:
+    """Circe takes any three numbers for year, month and day, so 10-01-02 would be in the year 10."""
+    for place, _, value in fields:
+        is_label = place.startswith("$.ConceptSets") or place.count(".") == 1
+        if isinstance(value, str) and value and place.endswith(("Date", "Date.Value", "Date.Extent")) and not is_label:
+            try:
+                datetime.strptime(value, "%Y-%m-%d")
+            except ValueError:
+                raise DefinitionError(
+                    f"{place}: {value[:60]!r} is not a date written as YYYY-MM-DD. Correct it"
+                ) from None
 
 
 def _concept_set(entry: dict[str, Any]) -> ConceptSet:

@@ -1,4 +1,4 @@
-"""An output folder that one command holds at a time, with a private place for spill."""
+"""An output folder that one command holds at a time, with a private place for spill and parsed files."""
 
 import shutil
 import tempfile

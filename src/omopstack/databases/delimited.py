@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -16,6 +17,12 @@ from omopstack.errors import OmopstackError
 MAX_TITLE_LINES = 50
 MAX_LINE_BYTES = 2_000_000
 _SEPARATORS = ",\t;|"
+
+
+class LongLineError(Exception):
+    def __init__(self, line: int) -> None:
+        super().__init__(line)
+        self.line = line
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,9 @@ class Layout:
             _open(self.path, "rt", encoding=self.encoding, errors="surrogateescape") as file,
             _open(copy, "wt", encoding="utf-8", errors="surrogateescape", newline="\n") as plain,
         ):
-            for line in iter(lambda: file.readline(MAX_LINE_BYTES), ""):
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), ""), 1):
+                if len(line) > MAX_LINE_BYTES:
+                    raise LongLineError(number)
                 plain.write("\n" if line.isspace() else line)
         return replace(self, path=copy, encoding="utf-8")
 
@@ -86,9 +95,22 @@ def read_layout(path: Path, table: str, label: str) -> Layout | None:
     names = [name or f"column_{index}" for index, name in enumerate(names, 1)]
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise OmopstackError(f"{label}, line {number}: names the column {twice[0]} twice. Remove or rename one.")
+    if _ends_in_a_long_line(path):
+        raise OmopstackError(
+            f"{label}: its last line is over the limit of {MAX_LINE_BYTES / 1e6:g} MB. Check that it is a whole copy."
+        )
     # Athena's vocabulary quotes nothing, and its names hold stray quotes.
     athena = separator == "\t" and table in cdm.VOCABULARY_TABLES and '"' not in lines[number - 1]
     return Layout(path, encoding, number, separator, not athena, names)
+
+
+def _ends_in_a_long_line(path: Path) -> bool:
+    """As an unfinished download does, with zeros. DuckDB's reader would pass over that line."""
+    if _gzipped(path) or path.stat().st_size <= MAX_LINE_BYTES:
+        return False
+    with path.open("rb") as file:
+        file.seek(-MAX_LINE_BYTES, os.SEEK_END)
+        return not re.search(rb"[\r\n]", file.read())
 
 
 def _name(field: str) -> str:

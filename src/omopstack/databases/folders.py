@@ -1,5 +1,6 @@
-"""A folder or zip of table files, as a catalogue. A table is unpacked and parsed once, when it is first asked for."""
+"""A folder or zip of table files, as a catalogue. A table is parsed once in a command, when it is first asked for."""
 
+import hashlib
 import re
 import shutil
 import threading
@@ -7,7 +8,6 @@ import zipfile
 import zlib
 from collections import Counter
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path, PurePosixPath
 
 import duckdb
@@ -74,7 +74,6 @@ class FolderCatalogue:
         self._members = {PurePosixPath(member.replace("\\", "/")): member for member in sorted(self._list())}
         self._files = [file for path in self._members if (file := _classify(path))]
         self._tables: dict[tuple[_File, ...], Table | OmopstackError] = {}
-        self._numbers = count()
         self._lock = threading.Lock()
         engine.confine(files=[(root / file.path).resolve() for file in self._files] if root.is_dir() else [])
 
@@ -154,12 +153,17 @@ class FolderCatalogue:
         """The file as Parquet with numbers and dates in their own types, or None if it has not even a header."""
         label = f"{self._name}: {self._root / file.path}"
         try:
+            stat = (self._root / file.path if self._root.is_dir() else self._root).stat()
+            version = f"{file.path} {stat.st_size} {stat.st_mtime_ns}".encode(errors="replace")
+            typed = self._scratch / f"{hashlib.sha256(version).hexdigest()[:16]}.parquet"
+            if typed.exists():
+                return typed
             path = (self._root / file.path).resolve() if self._root.is_dir() else self._unpack(file, label)
             if file.parquet:
                 scan = f"read_parquet({file_literal(path)})"
                 source = Source(label, scan, _columns(cursor, scan))
                 if not source.parsed():
-                    return path
+                    return path.replace(typed) if path.parent == self._scratch else path
             elif layout := read_layout(path, file.table, label):
                 source = Source.of_text(label, layout)
             else:
@@ -170,14 +174,13 @@ class FolderCatalogue:
             raise OmopstackError(
                 f"{label}: cannot be read ({reason(error)}). Check its rights, and that it is a whole copy."
             ) from None
-        typed = self._scratch / f"{next(self._numbers)}.parquet"
-        convert(cursor, source, typed)
+        convert(cursor, source, draft := typed.with_suffix(".part"))
         if path.parent == self._scratch:
             path.unlink()
-        return typed
+        return draft.replace(typed)
 
     def _unpack(self, file: _File, label: str) -> Path:
-        path = self._scratch / f"{next(self._numbers)}{file.path.suffix.lower()}"
+        path = self._scratch / f"unpacked{file.path.suffix.lower()}"
         with zipfile.ZipFile(self._root) as archive:
             member = archive.getinfo(self._members[file.path])
             if member.file_size > max(MAX_COMPRESSION * member.compress_size, 100_000_000):

@@ -1,10 +1,10 @@
 """Opens a `source` with the engine that suits it."""
 
+import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from omopstack.databases.database import Database
 from omopstack.databases.embedded import Embedded
@@ -18,7 +18,7 @@ _KINDS = "a postgresql:// URL, a DuckDB file, or a folder or zip of Parquet or d
 
 @contextmanager
 def connect(spec: DatabaseSpec, limits: Limits) -> Iterator[Database]:
-    """A read-only connection. Whatever it unpacks or spills is under `limits.scratch`, and goes when it closes."""
+    """A read-only connection. Whatever it unpacks or spills is under `limits.scratch`, for later ones to reuse."""
     if re.match(r"(?i)postgres(ql)?(\+\w+)?://", spec.source):
         from omopstack.databases.postgres import open_postgres  # SQLAlchemy is slow to import.
 
@@ -26,15 +26,12 @@ def connect(spec: DatabaseSpec, limits: Limits) -> Iterator[Database]:
             yield Database(spec, server, catalogue)
         return
     path = _path(spec)
-    with ExitStack() as stack:
-        try:
-            limits.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-            scratch = Path(stack.enter_context(TemporaryDirectory(dir=limits.scratch))).resolve()
-        except OSError as error:
-            raise OmopstackError(
-                f"{limits.scratch}: cannot be written ({error.strerror}). Choose another --out."
-            ) from None
-        engine = stack.enter_context(closing(Embedded(spec.name, limits, scratch)))
+    scratch = limits.scratch.resolve() / hashlib.sha256(bytes(path)).hexdigest()[:16]
+    try:
+        scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise OmopstackError(f"{limits.scratch}: cannot be written ({error.strerror}). Choose another --out.") from None
+    with closing(Embedded(spec.name, limits, scratch)) as engine:
         if path.is_dir() or path.suffix.lower() == ".zip":
             yield Database(spec, engine, FolderCatalogue(spec.name, path, engine, scratch))
         else:

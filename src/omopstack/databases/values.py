@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from omopstack.databases import cdm
-from omopstack.databases.delimited import MAX_LINE_BYTES, Layout
+from omopstack.databases.delimited import MAX_LINE_BYTES, Layout, LongLineError
 from omopstack.databases.embedded import reason
 from omopstack.databases.sqltext import literal, quote
 from omopstack.errors import OmopstackError
@@ -17,6 +17,10 @@ _NO_NUMBER = "('nan', 'nat', 'none', 'n/a', '#n/a', '<na>', 'null', 'na')"
 _TIME = r"(?:[ T,]+(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
 _DAY_AND_MONTH = r"(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4})"
 _NAMED_MONTH = "['%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y']"
+_SIGN = r"[+\x{2212}-]?"  # Swedish and Finnish locales, among others, write a true minus sign.
+_TOO_LONG = f"is over the limit of {MAX_LINE_BYTES / 1e6:g} MB a line. Look for an unclosed quote."
+# DuckDB gives the second for a line that outruns its buffer.
+_UNREADABLE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 _REMEDIES = {
     "BIGINT": "is not a 64-bit whole number. Write it in plain digits; a spreadsheet may have shortened it",
     "INTEGER": "is not a whole number. Write it in plain digits",
@@ -47,6 +51,8 @@ class Source:
 class _Style:
     day_first: bool | None = None
     decimal_mark: str | None = None
+    point_may_group: bool = False
+    """Whether 1.234 could be 1234."""
 
 
 def convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> None:
@@ -55,11 +61,13 @@ def convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> 
     try:
         try:
             _convert(cursor, source, target)
-        except duckdb.InvalidInputException:
+        except _UNREADABLE:
             if not source.layout:
                 raise
             _convert(cursor, Source.of_text(source.label, source.layout.with_plain_lines(plain)), target)
-    except (duckdb.InvalidInputException, duckdb.ConversionException, UnicodeError) as error:
+    except LongLineError as error:
+        raise OmopstackError(f"{source.label}, line {error.line}: {_TOO_LONG}") from None
+    except (*_UNREADABLE, duckdb.ConversionException, UnicodeError) as error:
         raise OmopstackError(_bad_file(source, error)) from None
     finally:
         plain.unlink(missing_ok=True)
@@ -67,10 +75,15 @@ def convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> 
 
 def _convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> None:
     """Standard spellings take one pass. Others are first surveyed."""
-    if not _write(cursor, source, _Style(), target):
+    if _may_have_decimal_commas(source) or not _write(cursor, source, _Style(), target):
         style = _survey(cursor, source)
         if not _write(cursor, source, style, target):
             raise OmopstackError(*_bad_values(cursor, source, style))
+
+
+def _may_have_decimal_commas(source: Source) -> bool:
+    """Spreadsheets separate with semicolons where the comma is the decimal mark, and the point groups thousands."""
+    return bool(source.layout and source.layout.separator == ";" and "DOUBLE PRECISION" in source.parsed().values())
 
 
 def _cleaned(source: Source) -> str:
@@ -78,10 +91,18 @@ def _cleaned(source: Source) -> str:
     values = {name: quote(name) for name in source.columns}
     for name in source.columns if source.layout else source.parsed():
         text = f"trim({quote(name)})"
+        if source.layout and not source.layout.quoted and name not in source.parsed():
+            text = _unquoted(text)
         values[name] = f"CASE WHEN {text} NOT IN {_NULLS} THEN {text} END"
     select = ", ".join(f"{value} AS {quote(name)}" for name, value in values.items())
     filled = " OR ".join(f"{quote(name)} IS NOT NULL" for name in values)
     return f"(FROM (SELECT {select} FROM {source.scan}) WHERE {filled})"
+
+
+def _unquoted(text: str) -> str:
+    """Athena's quotes are part of a value. A spreadsheet that saves its file quotes values with a comma or quote."""
+    whole = f"""starts_with({text}, '"') AND regexp_full_match({text}, '"([^"]|"")*(,|"")([^"]|"")*"')"""
+    return f"""CASE WHEN {whole} THEN replace({text}[2:-2], '""', '"') ELSE {text} END"""
 
 
 def _write(cursor: duckdb.DuckDBPyConnection, source: Source, style: _Style, target: Path) -> bool:
@@ -117,9 +138,12 @@ def _parse(text: str, kind: cdm.Kind, style: _Style) -> str:
     if kind == "DOUBLE PRECISION":
         mark = style.decimal_mark or "."
         group = "[" + {".": ",", ",": ".", None: ""}[style.decimal_mark] + r" ''\x{a0}\x{202f}]"
-        number = rf"[+-]?(\d*|[1-9]\d?\d?({group}\d\d\d)+)([{mark}]\d*)?([eE][+-]?\d+)?"
-        digits = f"replace(regexp_replace({text}, '{group}', '', 'g'), ',', '.')"
-        return f"CASE WHEN regexp_full_match({text}, '{number}') THEN TRY_CAST({digits} AS DOUBLE) END"
+        number = rf"{_SIGN}(\d*|[1-9]\d?\d?({group}\d\d\d)+)([{mark}]\d*)?([eE][+-]?\d+)?"
+        digits = f"replace(replace(regexp_replace({text}, '{group}', '', 'g'), ',', '.'), chr(8722), '-')"
+        sure = f"regexp_full_match({text}, '{number}')"
+        if style.point_may_group:
+            sure += rf" AND NOT regexp_full_match({text}, '{_SIGN}[1-9]\d?\d?\.\d\d\d')"
+        return f"CASE WHEN {sure} THEN TRY_CAST({digits} AS DOUBLE) END"
     day = _day(f"regexp_replace({text}, '{_TIME}$', '')", style)
     if kind == "TIMESTAMP":
         clock = f"nullif(regexp_extract({text}, '{_TIME}$', 1), '')"
@@ -155,14 +179,18 @@ def _survey(cursor: duckdb.DuckDBPyConnection, source: Source) -> _Style:
     signs += [
         (
             numbers,
-            rf"[{mark}](\d\d?|\d{{4,}})([eE].*)?$|(^[+-]?0?|\d{{4}}|[{other}]\d+)[{mark}]\d+$|[{other}]\d+[{other}]",
+            rf"[{mark}](\d\d?|\d{{4,}})([eE].*)?$|(^{_SIGN}0?|\d{{4}}|[{other}]\d+)[{mark}]\d+$|[{other}]\d+[{other}]",
         )
         for mark, other in (",.", ".,")
     ]
     tests = (" OR ".join(f"regexp_matches({quote(name)}, '{sign}')" for name in names) for names, sign in signs)
     select = ", ".join(f"coalesce(bool_or({test or 'false'}), false)" for test in tests)
     [(day_first, month_first, comma, point)] = cursor.execute(f"SELECT {select} FROM {_cleaned(source)}").fetchall()
-    return _Style(day_first if day_first != month_first else None, None if comma == point else "," if comma else ".")
+    return _Style(
+        day_first=day_first if day_first != month_first else None,
+        decimal_mark=None if comma == point else "," if comma else ".",
+        point_may_group=not point and not comma and _may_have_decimal_commas(source),
+    )
 
 
 def _bad_values(cursor: duckdb.DuckDBPyConnection, source: Source, style: _Style) -> list[str]:
@@ -195,6 +223,6 @@ def _bad_file(source: Source, error: Exception) -> str:
         )
     if "unterminated quote" in text:
         return f"{place}: has a quote that is not closed. Close it, and double any quote inside a quoted value."
-    if "Maximum line size" in text:
-        return f"{place}: is over the limit of {MAX_LINE_BYTES / 1e6:g} MB a line. Look for an unclosed quote."
+    if "Maximum line size" in text or "Parallel CSV Reader" in text:
+        return f"{place}: {_TOO_LONG}"
     return f"{place}: cannot be read ({reason(error)}). Export it again, and check its quotes."

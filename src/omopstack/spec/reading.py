@@ -69,8 +69,9 @@ def parse_json(text: str, path: Path) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"the key {key[:80]!r} is given twice, with different values. Keep one")
+        found[key] = value
     return found
 
 
@@ -82,6 +83,10 @@ def _json_remedy(error: json.JSONDecodeError) -> str:
         return "Write paths with '/' or '\\\\' between folders."
     if rest[0] in "'\u2018\u2019\u201c\u201d\u201e":
         return 'Use straight double quotes (").'
+    if rest.startswith("```"):
+        return "Remove the lines of backticks around it."
+    if error.doc[error.pos].isspace() and not error.doc[error.pos].isascii():
+        return "That is a no-break or other special space, as copied from a web page. Use plain spaces."
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments: remove it."
     if "trailing comma" in error.msg or (before.endswith(",") and rest[0] in "]}"):
@@ -124,6 +129,11 @@ def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
         return "should be an object in { }."
     if kind == "int_type":
         return "should be a whole number, with no quotes, separator or decimal point."
+    if kind == "too_long":
+        sizes = fault["ctx"]
+        return (
+            f"has {sizes['actual_length'] or 'too many'} items, over the limit of {sizes['max_length']}. Remove some."
+        )
     message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".") + "."
     choices = re.findall(r"'([^']*)'", fault["msg"])
     if kind == "literal_error" and isinstance(fault["input"], str) and len(choices) > 1:
@@ -150,12 +160,21 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
+def _read_input(path: Path, own_key: str, other_key: str) -> Any:
+    data = read_json(path)
+    if isinstance(data, dict) and other_key in data and own_key not in data:
+        raise OmopstackError(
+            f"{path}: is the other input file. Give the study first, and the databases after --databases."
+        )
+    return data
+
+
 def load_study(path: str | Path) -> Study:
-    return parse(Study, read_json(Path(path)), Path(path))
+    return parse(Study, _read_input(Path(path), "target", "databases"), Path(path))
 
 
 def load_databases(path: str | Path) -> list[DatabaseSpec]:
-    return parse(Databases, read_json(Path(path)), Path(path)).databases
+    return parse(Databases, _read_input(Path(path), "databases", "target"), Path(path)).databases
 
 
 def load_specification(study: str | Path, databases: str | Path) -> tuple[Study, list[DatabaseSpec]]:
