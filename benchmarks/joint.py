@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import SHARED
 from omopstack.evaluation.joint import joint_measures
 from omopstack.examples.joint_simulation import simulate_people
-from omopstack.models.joint import METHODS, JointRisk
+from omopstack.models.joint.estimator import METHODS, JointRisk
 
 FIXED = SHARED / "reference/joint/fixed"
 

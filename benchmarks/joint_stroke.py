@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import SHARED
 from omopstack.evaluation.joint import joint_measures
-from omopstack.models.joint import METHODS, JointRisk
+from omopstack.models.joint.estimator import METHODS, JointRisk
 
 TRIAL = SHARED / "data/multisite/ist.parquet"
 OUTCOMES = ["y_death_6m", "y_recurrent_stroke_14d"]

@@ -25,7 +25,8 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import claims_matrix
-from omopstack.models.lasso import Design, LassoFit, LassoLogistic, fit_lasso
+from omopstack import LassoLogistic
+from omopstack.models.lasso import Design, LassoFit, fit_lasso
 from omopstack.sampling import folds_of
 
 HERE = Path(__file__).parent

@@ -20,17 +20,17 @@ if TYPE_CHECKING:
     from omopstack.errors import OmopstackError as OmopstackError
     from omopstack.examples.icu import icu_study as icu_study
     from omopstack.examples.joint_simulation import joint_simulation as joint_simulation
-    from omopstack.models.joint import JointRisk as JointRisk
-    from omopstack.models.lasso import LassoLogistic as LassoLogistic
-    from omopstack.models.stacking import Stacker as Stacker
+    from omopstack.models.joint.estimator import JointRisk as JointRisk
+    from omopstack.models.lasso.estimator import LassoLogistic as LassoLogistic
+    from omopstack.models.stacking.estimator import Stacker as Stacker
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that the command line starts without NumPy.
 _HOMES = {
-    "JointRisk": "models.joint",
-    "LassoLogistic": "models.lasso",
-    "Stacker": "models.stacking",
+    "JointRisk": "models.joint.estimator",
+    "LassoLogistic": "models.lasso.estimator",
+    "Stacker": "models.stacking.estimator",
     "OmopstackError": "errors",
     "audit": "commands.audit",
     "check": "commands.check",

@@ -7,9 +7,12 @@ import polars as pl
 
 from omopstack.cohorts import Definition, select_cohort
 from omopstack.databases import Database
+from omopstack.limits import Limits
 from omopstack.population import Entries, Population, select_entries, study_population
 from omopstack.progress import log, track
 from omopstack.spec.study import Study
+
+ENTRY_BYTES = 600  # for each row of the target cohort, while it is joined to people and their periods
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,16 @@ class Selection:
         )
 
 
-def select_people(db: Database, study: Study, definitions: Mapping[str, Definition]) -> Selection:
+def select_people(db: Database, study: Study, definitions: Mapping[str, Definition], limits: Limits) -> Selection:
     target = select_cohort(db, definitions[study.target.name])
+    limits.room_for(ENTRY_BYTES * len(target), f"the target cohort of {db.name}")
     entries = select_entries(db, target, study.restrict_plp_data_settings, study.sample_size, study.seed)
     if emptied := [step for step, count, _ in entries.steps if not count]:
         log.warning("%s: nobody is in the study. %s is empty from the step %r.", db.name, study.target.name, emptied[0])
     people = entries.table["subject_id"].unique(maintain_order=True)
     cohorts, populations = {study.target.name: target}, {}
     for outcome in track(study.outcomes, f"{db.name}: outcome cohorts", len(study.outcomes)):
+        limits.room_for(ENTRY_BYTES // 4 * len(entries.table), f"the populations of {db.name}")
         cohorts[outcome.name] = select_cohort(db, definitions[outcome.name], people)
         populations[outcome.name] = study_population(entries, cohorts[outcome.name], study.population_settings)
     return Selection(cohorts, entries, populations)

@@ -31,7 +31,7 @@ class Limits:
         """How many pieces of `size` bytes, up to `jobs`, fit beside what the process holds. None at all is an error."""
         if self.memory is None:
             return self.jobs
-        held = psutil.Process().memory_info().rss
+        held = psutil.Process().memory_info().rss + self.memory // 12  # and what may be taken between two checks
         if held + size > self.memory:
             raise OmopstackError(
                 f"--memory-limit: {what} needs at least {(held + size) / 1e9:.2f} GB, and the limit is "

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
-from omopstack.models.joint import METHODS, JointRisk, cell_names
+from omopstack.models.joint.cells import cell_names
+from omopstack.models.joint.estimator import METHODS, JointRisk
 from tests.joint.common import assert_are_risks, cell_counts, people
 
 DEPENDENT = ["chain", "multinomial", "gumbel", "probit"]

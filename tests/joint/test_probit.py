@@ -4,9 +4,11 @@ from scipy.signal import lfilter
 from scipy.special import ndtr
 from scipy.stats import multivariate_normal
 
-from omopstack.models.joint import JointRisk, Posterior, bivariate
+from omopstack.models.joint import bivariate
 from omopstack.models.joint.cells import cell_bits, margins_of
+from omopstack.models.joint.estimator import JointRisk
 from omopstack.models.joint.normal import orthant_risks
+from omopstack.models.joint.posterior import Posterior
 from tests.joint.common import assert_are_risks, cell_counts, people
 
 

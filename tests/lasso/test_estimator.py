@@ -6,7 +6,8 @@ import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from omopstack.models.lasso import Design, LassoLogistic, fit_lasso
+from omopstack import LassoLogistic
+from omopstack.models.lasso import Design, fit_lasso
 from omopstack.sampling import folds_of
 from tests.lasso.common import table
 

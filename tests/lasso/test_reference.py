@@ -10,7 +10,8 @@ from scipy.special import expit
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
-from omopstack.models.lasso import Design, LassoLogistic, LassoSettings
+from omopstack import LassoLogistic
+from omopstack.models.lasso import Design, LassoSettings
 from omopstack.models.lasso.columns import tidy
 from tests.lasso.common import objective
 

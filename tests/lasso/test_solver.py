@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from omopstack.models.lasso import Design, LassoLogistic, LassoSettings, fit_lasso, solver
+from omopstack import LassoLogistic
+from omopstack.models.lasso import Design, LassoSettings, fit_lasso, solver
 from omopstack.models.lasso.curvature import curvature
 from tests.lasso.common import objective, table, violation
 

@@ -1,5 +1,6 @@
 """The command line. It only parses and prints, and imports a command's code once its arguments are read."""
 
+import gc
 import logging
 import os
 import sys
@@ -38,3 +39,5 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: out of memory. Lower --jobs or the study's sampleSize, then run the same command again.")
+    finally:
+        gc.freeze()  # spares the interpreter a last search for garbage

@@ -12,6 +12,7 @@ from omopstack.covariates import covariate_notes, covariate_queries
 from omopstack.databases import Database, connect
 from omopstack.errors import Problems
 from omopstack.extraction import select_people
+from omopstack.limits import Limits
 from omopstack.sampling import leaves_enough
 
 COUNTS: dict[str, Any] = {
@@ -44,16 +45,16 @@ def check(study: StrPath, databases: StrPath, *, jobs: int | None = None, memory
                 notes += inputs.inspect(db, here, [inputs.study.covariate_settings])
                 if not inputs.faults and not here.found:
                     notes += covariate_notes(db, inputs.study.covariate_settings)
-                    counts += (found := _count(db, inputs))
+                    counts += (found := _count(db, inputs, limits))
                     if inputs.study.label_budgets and not any(budgets for *_, budgets in found):
                         notes.append(f"{db.name}: no label budget fits its people. Add a smaller one to labelBudgets.")
             problems.add(*here.found)
     return Check(problems.found, list(dict.fromkeys(notes)), pl.DataFrame(counts, COUNTS, orient="row"))
 
 
-def _count(db: Database, inputs: Inputs) -> list[tuple]:
+def _count(db: Database, inputs: Inputs, limits: Limits) -> list[tuple]:
     rows = []
-    for outcome, population in select_people(db, inputs.study, inputs.definitions).populations.items():
+    for outcome, population in select_people(db, inputs.study, inputs.definitions, limits).populations.items():
         table = population.table
         people = table["subject_id"].n_unique()
         events = table.filter(pl.col("outcome_count") > 0)["subject_id"].n_unique()

@@ -36,7 +36,7 @@ def extract(
 def _extract(inputs: Inputs, database: DatabaseSpec, folder: Path, limits: Limits) -> dict[str, pl.LazyFrame]:
     study = inputs.study
     with connect(database, limits) as db:
-        selection = select_people(db, study, inputs.definitions)
+        selection = select_people(db, study, inputs.definitions, limits)
         covariates = build_covariates(db, selection.entries, study.covariate_settings, limits)
     for note in covariates.notes:
         log.warning("%s", note)

@@ -14,7 +14,8 @@ from omopstack.commands.workspace import passing_scratch
 from omopstack.databases import connect
 from omopstack.errors import OmopstackError
 from omopstack.files import replacing
-from omopstack.models.joint import JointRisk
+from omopstack.models.joint.cells import cell_names
+from omopstack.models.joint.estimator import JointRisk
 from omopstack.ohdsi.plp_model import read_plp_model
 from omopstack.outbox.model_file import JointModel, RiskModel, read_model
 from omopstack.population import select_entries
@@ -90,6 +91,4 @@ def _risks(data: SiteData, margins: Sequence[RiskModel], joint: JointRisk | None
     if joint is None:
         return {"risk": expit(log_odds[:, 0])}
     cells = joint.predict_joint(log_odds) if len(log_odds) else np.empty((0, 2 ** len(margins)))
-    return {"risk": cells[:, -1]} | {
-        "risk_" + f"{cell:0{len(margins)}b}"[::-1]: risk for cell, risk in enumerate(cells.T)
-    }
+    return {"risk": cells[:, -1]} | {f"risk_{name}": cells[:, k] for k, name in enumerate(cell_names(len(margins)))}

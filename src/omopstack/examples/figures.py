@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from omopstack.files import replacing
-from omopstack.models.joint import METHODS
+from omopstack.models.joint.estimator import METHODS
 
 MEASURE_TITLES = {
     "calibration_intercept": "Calibration-in-the-large",

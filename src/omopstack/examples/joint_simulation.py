@@ -14,8 +14,8 @@ from omopstack.evaluation.joint import joint_measures
 from omopstack.examples.figures import MEASURE_TITLES, draw_grid
 from omopstack.files import explaining_os_errors, write_text
 from omopstack.limits import all_cores
-from omopstack.models.joint import METHODS, JointRisk
 from omopstack.models.joint.cells import Floats, Outcomes, cell_of
+from omopstack.models.joint.estimator import METHODS, JointRisk
 from omopstack.models.joint.normal import orthant_risks
 from omopstack.progress import track
 

@@ -1,4 +1,4 @@
-"""What the estimators accept: NumPy, SciPy sparse, pandas or polars tables, and vectors with one entry per row."""
+"""What the estimators accept: NumPy, SciPy sparse, pandas or polars tables, and any two labels."""
 
 from typing import Any, TypeAlias
 
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
+
+from omopstack.models.vectors import check_length
 
 Matrix: TypeAlias = NDArray[np.floating] | sp.csr_array | sp.csr_matrix
 
@@ -20,35 +22,12 @@ def as_matrix(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
 
 
-def as_vector(values: Any, name: str, length: int) -> NDArray[np.float64]:
-    """One finite number per row, such as an age or an offset."""
-    try:
-        vector = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}") from None
-    _check_length(vector, name, length)
-    if not np.isfinite(vector).all():
-        raise ValueError(f"{name} is missing or infinite in row {np.argmin(np.isfinite(vector))}.")
-    return vector
-
-
-def as_people(groups: Any, length: int) -> NDArray[np.int64]:
-    """A person's id per row. Integers stay as they are; other labels are numbered in sorted order."""
-    labels = np.asarray(groups)
-    _check_length(labels, "groups", length)
-    if labels.dtype.kind in "iu":
-        return labels.astype(np.int64)
-    if any(label is None or str(label) in ("nan", "<NA>") for label in set(labels.tolist())):
-        raise ValueError("groups has missing values; give every row its person's id.")
-    return np.unique(labels, return_inverse=True)[1].astype(np.int64)
-
-
 def as_labels(y: Any, length: int) -> tuple[NDArray[Any], NDArray[np.int8]]:
     """The two classes in sorted order, and y as 0 for the first and 1 for the second."""
     if y is None:
         raise ValueError("The estimator requires y to be passed, but the target y is None.")
     labels = column_or_1d(y, warn=True)
-    _check_length(labels, "y", length)
+    check_length(labels, "y", length)
     if labels.dtype.kind not in "biu":
         check_classification_targets(labels)
     classes = np.unique(labels)
@@ -57,8 +36,3 @@ def as_labels(y: Any, length: int) -> tuple[NDArray[Any], NDArray[np.int8]]:
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes[0]}; a model needs rows with and without the outcome.")
     return classes, (labels == classes[1]).astype(np.int8)
-
-
-def _check_length(vector: NDArray[Any], name: str, length: int) -> None:
-    if vector.shape != (length,):
-        raise ValueError(f"{name} must have one entry for each of the {length} rows, but has shape {vector.shape}.")

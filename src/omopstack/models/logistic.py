@@ -63,7 +63,7 @@ def fit_logistic(
         lesser = lesser_odds * greater
         residual = np.where(logit > 0, labels - 1 + lesser, labels - lesser)
         gradient = columns @ residual - precision @ (coef - mean)
-        covariance = _pseudo_inverse((columns * (lesser * greater)) @ columns.T + precision)
+        covariance = pseudo_inverse((columns * (lesser * greater)) @ columns.T + precision)
         step = covariance @ gradient
         change = step @ columns
         reach = np.abs(change).max(initial=0)
@@ -85,7 +85,7 @@ def fit_logistic(
     return LogisticFit(coef, covariance, False, objective)
 
 
-def _pseudo_inverse(hessian: np.ndarray) -> np.ndarray:
+def pseudo_inverse(hessian: np.ndarray) -> np.ndarray:
     """Scales to a unit diagonal first, so that the columns' units do not decide what counts as collinear."""
     spread = np.sqrt(np.diag(hessian))
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-100)

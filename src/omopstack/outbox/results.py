@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from omopstack.evaluation.holdout import Attempt, Split
 from omopstack.evaluation.joint import joint_measures
 from omopstack.evaluation.metrics import Scores
+from omopstack.models.joint.cells import cell_names, cell_of
 from omopstack.outbox.disclosure import Gate, Tally, significant
 from omopstack.outbox.tables import TABLES, Rows
 
@@ -173,6 +174,6 @@ class JointResults(_Scoring):
 
 def _target_tallies(people: NDArray[np.int64], Y: NDArray[np.bool_]) -> dict[str, Tally]:
     """For each cell, such as `10`, and each margin, such as `y1`."""
-    width, cell = Y.shape[1], Y @ (1 << np.arange(Y.shape[1]))
-    cells = {f"{number:0{width}b}"[::-1]: Tally.of(people, cell == number) for number in range(2**width)}
+    cell = cell_of(Y.astype(np.int8))
+    cells = {name: Tally.of(people, cell == number) for number, name in enumerate(cell_names(Y.shape[1]))}
     return cells | {f"y{margin}": Tally.of(people, y) for margin, y in enumerate(Y.T, 1)}

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from omopstack.evaluation.holdout import Attempt, Split
-from omopstack.models.joint import JointRisk
+from omopstack.models.joint.cells import independent_cells
+from omopstack.models.joint.estimator import JointRisk
 from omopstack.models.stacking import LinearCombiner
 from omopstack.outbox.model_file import JointModel
 from omopstack.outbox.results import JointResults
@@ -37,14 +38,6 @@ def stack_jointly(site: Site, name: str, received: Mapping[str, Received]) -> Re
     return merged([*parts, {"rows": {}, "models": _deploy(site, name, stacks, Y)}])
 
 
-def product_of_margins(log_odds: Floats) -> Floats:
-    """Cell risks if the outcomes were independent. Outcome k is bit k of the column number."""
-    cells = np.ones((len(log_odds), 1))
-    for risk in expit(log_odds).T[:, :, None]:
-        cells = np.hstack([cells * (1 - risk), cells * risk])
-    return cells
-
-
 def _attempts(
     stacks: Sequence[Stack], Y: NDArray[np.bool_], split: Split, budget: int, scorable: bool
 ) -> Iterator[Attempt]:
@@ -62,7 +55,7 @@ def _attempts(
     X_test = np.column_stack(
         [margin.logit(stack.patients.take(split.test)) for margin, stack in zip(margins, stacks, strict=True)]
     )
-    yield Attempt("product", budget, "ok", product_of_margins(X_test))
+    yield Attempt("product", budget, "ok", independent_cells(expit(-X_test), expit(X_test)))
     for method in study.joint_methods:
         model = _fit(method, X, Y[sample], study.seed)
         yield (

@@ -16,7 +16,6 @@ from omopstack.outbox.tables import Rows
 from omopstack.outbox.writing import software, write_outbox
 from omopstack.progress import log, track
 from omopstack.site.data import load_site
-from omopstack.site.joint import stack_jointly
 from omopstack.site.stacking import Received, deploy_outcome, evaluate_outcome
 from omopstack.site.store import Store
 from omopstack.site.tasks import Result, Site, merged
@@ -49,7 +48,7 @@ def extract_site(
     """Always reads the database again: nothing else could tell that it was refreshed."""
     gate, settings = Gate(database.min_cell_count), study.covariate_settings
     with connect(database, limits) as db:
-        selection = select_people(db, study, definitions)
+        selection = select_people(db, study, definitions, limits)
         data = load_site(db, selection.entries, selection.populations, [settings, *blocks], limits)
         gaps = _gaps(db)
     description = describe_site(gate, selection)
@@ -97,6 +96,8 @@ class Rounds:
         keys = {outcome.name: key(outcome.name) for outcome in study.outcomes}
         deploying = [Task(deploy_outcome, name, (name, received[name]), keys[name]) for name in keys]
         for names in study.joint_outcomes:
+            from omopstack.site.joint import stack_jointly  # scikit-learn is slow to import
+
             joined, theirs = "+".join(names), {name: received[name] for name in names}
             deploying.append(Task(stack_jointly, joined, (joined, theirs), key(*names)))
         evaluating = [

@@ -18,7 +18,7 @@ from omopstack.examples.icu.imputation import impute_split, pool
 from omopstack.examples.icu.simulated import simulate_stays
 from omopstack.files import explaining_os_errors, write_text
 from omopstack.limits import Limits
-from omopstack.models.joint import METHODS, JointRisk
+from omopstack.models.joint.estimator import METHODS, JointRisk
 from omopstack.progress import log, track
 from omopstack.sampling import draw_order
 from omopstack.spec.databases import DatabaseSpec

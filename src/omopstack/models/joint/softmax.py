@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omopstack.models.joint.cells import Floats
-from omopstack.models.logistic import _pseudo_inverse
+from omopstack.models.logistic import pseudo_inverse
 
 MAX_STEPS = 60
 BLOCK = 2**18  # numbers held at once while summing the Hessian
@@ -56,7 +56,7 @@ def fit_softmax(
     for _ in range(MAX_STEPS):
         expected = np.concatenate([design @ risk for design, risk in zip(designs, risks, strict=True)])
         gradient = observed - expected - precision * coef
-        covariance = _pseudo_inverse(_information(designs, risks, spans) + np.diag(precision))
+        covariance = pseudo_inverse(_information(designs, risks, spans) + np.diag(precision))
         step = covariance @ gradient
         reach = np.abs(predictors(step)).max()
         # Under separation the gain vanishes too, but the steps stay long.

@@ -1,8 +1,10 @@
-"""Lasso logistic regression: a packed matrix, a fit on some of its rows, and the scikit-learn estimator."""
+"""Lasso logistic regression: a packed matrix, and a fit on some of its rows.
+
+The estimator is left out of here, since scikit-learn is slow to import and the commands do not need it.
+"""
 
 from omopstack.models.lasso.design import Design
-from omopstack.models.lasso.estimator import LassoLogistic, SiteSummary
 from omopstack.models.lasso.fitting import LassoFit, fit_lasso
 from omopstack.models.lasso.settings import LassoSettings
 
-__all__ = ["Design", "LassoFit", "LassoLogistic", "LassoSettings", "SiteSummary", "fit_lasso"]
+__all__ = ["Design", "LassoFit", "LassoSettings", "fit_lasso"]

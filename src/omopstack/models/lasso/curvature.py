@@ -12,6 +12,7 @@ from omopstack.models.lasso.packed import Floats, Indices, Packed
 from omopstack.models.lasso.simd import count_bits, kernel
 
 Bits = NDArray[np.uint64]
+TILE = 16  # columns whose bits stay in the processor's cache while all others pass by
 
 
 def curvature(
@@ -101,6 +102,14 @@ def _add_dense(rows: Floats, gram: Floats) -> None:
 
 
 @kernel
+def _shared(bits: Bits, a: int, b: int) -> np.uint64:
+    count = np.uint64(0)
+    for word in range(bits.shape[1]):
+        count += count_bits(bits[a, word] & bits[b, word])
+    return count
+
+
+@kernel
 def _finish(
     gram: Floats, bits: Bits, quantum: float, held: Floats, scales: Floats, centre: bool, means: Floats
 ) -> None:
@@ -110,15 +119,15 @@ def _finish(
     """
     size = len(means)
     for a in range(size):
-        total = gram[size, a] + gram[a, size]
-        means[a] = total / gram[size, size] if centre else 0.0
-        shared = np.uint64(0)
-        for b in range(a + 1):
-            shared = np.uint64(0)
-            for word in range(bits.shape[1]):
-                shared += count_bits(bits[a, word] & bits[b, word])
-            if b < a:
-                gram[a, b] = gram[b, a] = gram[a, b] + gram[b, a] + quantum * shared - total * means[b]
+        gram[size, a] += gram[a, size]
+        means[a] = gram[size, a] / gram[size, size] if centre else 0.0
+    for tile in range(0, size, TILE):
+        for a in range(tile, size):
+            for b in range(tile, min(tile + TILE, a)):
+                pair = gram[a, b] + gram[b, a] + quantum * _shared(bits, a, b)
+                gram[a, b] = gram[b, a] = pair - gram[size, a] * means[b]
+    for a in range(size):
+        total, shared = gram[size, a], _shared(bits, a, a)
         square = gram[a, a] + quantum * shared
         spread = max(square - total * means[a], 0.0)
         draw = spread / (held[a] + shared) if spread > 1e-13 * square else quantum * scales[a] ** 2

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from omopstack.models.inputs import as_people, as_vector
 from omopstack.models.lasso import columns as rules
 from omopstack.models.lasso.design import Design, number_people
 from omopstack.models.lasso.packed import Floats
 from omopstack.models.lasso.path import cross_validate
 from omopstack.models.lasso.settings import LassoSettings
 from omopstack.models.lasso.solver import Goal, Problem
+from omopstack.models.vectors import as_people, as_vector
 from omopstack.sampling import folds_of, lottery
 
 FOLDS = 3

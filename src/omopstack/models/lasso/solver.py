@@ -17,6 +17,7 @@ MAX_PASSES = 500
 MAX_WORKING_SET = 4096  # its matrix takes 134 MB; a larger model is solved a block at a time
 NEWCOMERS = 100  # a working set has room for this many more than twice the non-zero columns
 NEAR = 0.85  # share of its penalty that a column's gradient must reach for it to join a working set
+LARGE, NEAR_IF_LARGE = 500, 0.95  # with more non-zero columns than this, a working set costs more than a pass
 DRAWS_PER_COLUMN = 20
 MIN_DRAWS = 1000
 
@@ -165,7 +166,7 @@ class Descent:
         """The non-zero columns and those nearest to joining them; in a huge model, those that most need to move."""
         room = min(2 * len(active) + NEWCOMERS, MAX_WORKING_SET)
         if len(active) + NEWCOMERS <= room:
-            near = np.abs(gradient[:-1]) > NEAR * self.costs
+            near = np.abs(gradient[:-1]) > (NEAR_IF_LARGE if len(active) > LARGE else NEAR) * self.costs
             near[active] = True
             rank = (np.abs(gradient[:-1]) - self.costs) / self.problem.scales
             rank[active] = math.inf

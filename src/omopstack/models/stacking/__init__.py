@@ -1,7 +1,6 @@
-"""Ways to combine base models at a new site, on plain log-odds or as a scikit-learn estimator."""
+"""Ways to combine base models at a new site, from their log-odds. `estimator` wraps them for scikit-learn."""
 
 from omopstack.models.stacking.combiners import Combiner, LinearCombiner
-from omopstack.models.stacking.estimator import Stacker
 from omopstack.models.stacking.methods import LABEL_FREE, METHODS, fit_combiner
 from omopstack.models.stacking.sample import NotEstimable, Patients, Source, StackSettings
 
@@ -14,6 +13,5 @@ __all__ = [
     "Patients",
     "Source",
     "StackSettings",
-    "Stacker",
     "fit_combiner",
 ]

@@ -13,11 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from omopstack.models.inputs import as_labels, as_people, as_vector
+from omopstack.models.inputs import as_labels
 from omopstack.models.stacking.bases import Base, Table
 from omopstack.models.stacking.combiners import LinearCombiner
 from omopstack.models.stacking.methods import LABEL_FREE, check_method, fit_combiner
 from omopstack.models.stacking.sample import Patients, StackSettings
+from omopstack.models.vectors import as_people, as_vector
 from omopstack.sampling import folds_of
 
 COLLAPSED = ("coef_", "intercept_", "age_coef_", "sex_coef_")
