@@ -13,7 +13,7 @@ from omopstack.files import explaining_os_errors
 from omopstack.limits import Limits, all_cores, parse_memory
 from omopstack.spec.databases import DatabaseSpec
 
-STARTING_BYTES = 50_000_000  # for compiled kernels and the first rows
+STARTING_BYTES = 100_000_000  # for compiled kernels and the first rows
 
 
 def _limits(scratch: Path, jobs: int | None, memory_limit: str | None) -> Limits:

@@ -21,7 +21,7 @@ from omopstack.progress import log
 from omopstack.spec.covariates import CovariateSettings
 
 Index = NDArray[np.intp]
-TASK_BYTES, TASK_BYTES_PER_ROW = 50_000_000, 700
+TASK_BYTES, TASK_BYTES_PER_ROW = 100_000_000, 1000
 
 
 def hash_arrays(arrays: Iterable[NDArray]) -> str:
