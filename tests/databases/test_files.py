@@ -187,6 +187,25 @@ def test_a_cut_off_parquet_file_is_named(tmp_path):
         read(tmp_path, {"measurement.parquet": b"PAR1" + bytes(100)})
 
 
+LONG = (CLEAN + "7,2020-01-31,1.5,g\n" * 20_000).encode()
+PACKED = gzip.compress(LONG, compresslevel=0)
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [PACKED[:-1000], PACKED[:-1000] + PACKED[-1000:].replace(b"1.5", b"9.5", 1), LONG],
+    ids=["cut off", "one digit altered", "not packed"],
+)
+def test_a_damaged_gzip_file_is_named(tmp_path, damaged):
+    with pytest.raises(OmopstackError, match=r"measurement\.csv\.gz: cannot be read.*whole copy"):
+        read(tmp_path, {"measurement.csv.gz": damaged})
+
+
+def test_a_gzip_file_that_ends_in_an_endless_line_is_named(tmp_path):
+    with pytest.raises(OmopstackError, match=r"measurement\.csv\.gz, line 20004: is over the limit"):
+        read(tmp_path, {"measurement.csv.gz": gzip.compress(LONG + b"7" * 40_000_000)})
+
+
 def test_a_zip_stays_in_scratch_and_within_its_limit(tmp_path):
     with zipfile.ZipFile(tmp_path / "site.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("../../person.csv", "person_id\n1\n")

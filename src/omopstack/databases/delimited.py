@@ -16,6 +16,7 @@ from omopstack.errors import OmopstackError
 
 MAX_TITLE_LINES = 50
 MAX_LINE_BYTES = 2_000_000
+TOO_LONG = f"is over the limit of {MAX_LINE_BYTES / 1e6:g} MB a line. Look for an unclosed quote."
 _SEPARATORS = ",\t;|"
 
 
@@ -95,7 +96,9 @@ def read_layout(path: Path, table: str, label: str) -> Layout | None:
     names = [name or f"column_{index}" for index, name in enumerate(names, 1)]
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise OmopstackError(f"{label}, line {number}: names the column {twice[0]} twice. Remove or rename one.")
-    if _ends_in_a_long_line(path):
+    if _gzipped(path):
+        _verify_gzip(path, label)
+    elif _ends_in_a_long_line(path):
         raise OmopstackError(
             f"{label}: its last line is over the limit of {MAX_LINE_BYTES / 1e6:g} MB. Check that it is a whole copy."
         )
@@ -104,9 +107,21 @@ def read_layout(path: Path, table: str, label: str) -> Layout | None:
     return Layout(path, encoding, number, separator, not athena, names)
 
 
+def _verify_gzip(path: Path, label: str) -> None:
+    """Reads it through, since DuckDB's reader ignores the checksum and passes over an endless last line."""
+    line, unfinished = 1, 0
+    with gzip.open(path) as file:
+        while chunk := file.read(MAX_LINE_BYTES):
+            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+            unfinished = unfinished + len(chunk) if end < 0 else len(chunk) - end - 1
+            line += chunk.count(b"\n") or chunk.count(b"\r")
+            if unfinished > MAX_LINE_BYTES:
+                raise OmopstackError(f"{label}, line {line}: {TOO_LONG}")
+
+
 def _ends_in_a_long_line(path: Path) -> bool:
     """As an unfinished download does, with zeros. DuckDB's reader would pass over that line."""
-    if _gzipped(path) or path.stat().st_size <= MAX_LINE_BYTES:
+    if path.stat().st_size <= MAX_LINE_BYTES:
         return False
     with path.open("rb") as file:
         file.seek(-MAX_LINE_BYTES, os.SEEK_END)

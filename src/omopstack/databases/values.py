@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from omopstack.databases import cdm
-from omopstack.databases.delimited import MAX_LINE_BYTES, Layout, LongLineError
+from omopstack.databases.delimited import TOO_LONG, Layout, LongLineError
 from omopstack.databases.embedded import reason
 from omopstack.databases.sqltext import literal, quote
 from omopstack.errors import OmopstackError
@@ -18,7 +18,6 @@ _TIME = r"(?:[ T,]+(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC
 _DAY_AND_MONTH = r"(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4})"
 _NAMED_MONTH = "['%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y']"
 _SIGN = r"[+\x{2212}-]?"  # Swedish and Finnish locales, among others, write a true minus sign.
-_TOO_LONG = f"is over the limit of {MAX_LINE_BYTES / 1e6:g} MB a line. Look for an unclosed quote."
 # DuckDB gives the second for a line that outruns its buffer.
 _UNREADABLE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 _REMEDIES = {
@@ -66,7 +65,7 @@ def convert(cursor: duckdb.DuckDBPyConnection, source: Source, target: Path) -> 
                 raise
             _convert(cursor, Source.of_text(source.label, source.layout.with_plain_lines(plain)), target)
     except LongLineError as error:
-        raise OmopstackError(f"{source.label}, line {error.line}: {_TOO_LONG}") from None
+        raise OmopstackError(f"{source.label}, line {error.line}: {TOO_LONG}") from None
     except (*_UNREADABLE, duckdb.ConversionException, UnicodeError) as error:
         raise OmopstackError(_bad_file(source, error)) from None
     finally:
@@ -224,5 +223,5 @@ def _bad_file(source: Source, error: Exception) -> str:
     if "unterminated quote" in text:
         return f"{place}: has a quote that is not closed. Close it, and double any quote inside a quoted value."
     if "Maximum line size" in text or "Parallel CSV Reader" in text:
-        return f"{place}: {_TOO_LONG}"
+        return f"{place}: {TOO_LONG}"
     return f"{place}: cannot be read ({reason(error)}). Export it again, and check its quotes."
